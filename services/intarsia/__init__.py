@@ -1,0 +1,1 @@
+"""Image search by picture, or by parts of one. Programs start at `intarsia.client`."""

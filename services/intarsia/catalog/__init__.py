@@ -1,0 +1,1 @@
+"""The front door: files in, answers out."""

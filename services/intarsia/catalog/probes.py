@@ -1,0 +1,79 @@
+"""Turns each kind of query region into descriptors."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from intarsia import features, rasters
+from intarsia.errors import require, require_range
+from intarsia.imaging.color import hex_to_lab
+from intarsia.rasters import Raster
+from intarsia.v1.analysis_pb2 import Analysis, Description, Feature, LabelMap
+from intarsia.v1.matching_pb2 import Probe
+from intarsia.v1.query_pb2 import Box, Paint, QueryRegion
+
+DescribeMasks = Callable[[list[LabelMap]], Sequence[Description]]
+
+
+def needs_pixels(regions: Sequence[QueryRegion]) -> bool:
+    """Whether any region must be described afresh."""
+    return any(region.WhichOneof("shape") in ("box", "joined") for region in regions)
+
+
+def probes_for(
+    regions: Sequence[QueryRegion], example: Analysis | None, describe: DescribeMasks
+) -> tuple[list[Probe], list[int]]:
+    """A probe for each region, and the example's region that it selects, or 0."""
+    probes, numbers = [Probe() for _ in regions], [0] * len(regions)
+    masks = {}
+    for index, region in enumerate(regions):
+        field, shape = f"regions[{index}]", region.WhichOneof("shape")
+        require(shape, field, "needs one of at, region, box, joined or paint")
+        if shape == "paint":
+            probes[index] = _painted(region.paint)
+            continue
+        require(example, field, "needs an example image")
+        assert example is not None
+        labels, count = rasters.labels_of(example.label_map, "analysis.label_map")
+        require(count == example.description.region_count, "analysis", "its parts do not agree")
+        if shape == "box":
+            masks[index] = _box_mask(region.box, labels)
+        elif shape == "joined":
+            chosen = [rasters.region_at(labels, at.x, at.y) for at in region.joined.at]
+            masks[index] = np.isin(labels, chosen).astype(np.uint8)
+        else:
+            number = region.region or rasters.region_at(labels, region.at.x, region.at.y)
+            require_range(number, f"{field}.region", 1, count)
+            probes[index], numbers[index] = _row(example.description, number), number
+    if masks:
+        descriptions = describe([rasters.to_label_map(mask) for mask in masks.values()])
+        for index, description in zip(masks, descriptions, strict=True):
+            probes[index] = _row(description, 1)
+    return probes, numbers
+
+
+def _row(description: Description, number: int) -> Probe:
+    probe = Probe()
+    for feature in description.regions:
+        width = len(feature.values) // description.region_count
+        values = feature.values[(number - 1) * width : number * width]
+        probe.features.add(name=feature.name, values=values)
+    return probe
+
+
+def _box_mask(box: Box, labels: Raster) -> Raster:
+    height, width = labels.shape
+    mask = np.zeros_like(labels)
+    rows = slice(min(int(box.y0 * height), height - 1), max(1, math.ceil(box.y1 * height)))
+    mask[rows, min(int(box.x0 * width), width - 1) : max(1, math.ceil(box.x1 * width))] = 1
+    return mask
+
+
+def _painted(paint: Paint) -> Probe:
+    given = [Feature(name=features.COLOR_MEAN.name, values=hex_to_lab(paint.color).tolist())]
+    if paint.HasField("at"):
+        given.append(Feature(name=features.CENTER.name, values=[paint.at.x, paint.at.y]))
+    if paint.HasField("share"):
+        given.append(Feature(name=features.AREA.name, values=[paint.share]))
+    return Probe(features=given)

@@ -1,0 +1,144 @@
+"""Answers a Query: finds or makes its descriptors, and has Matching rank them."""
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from intarsia import queries
+from intarsia.catalog import probes
+from intarsia.catalog.analysis import Analyser, decode_field
+from intarsia.errors import NotFound, RecipeChanged, require
+from intarsia.imaging.decode import Picture
+from intarsia.v1.analysis_pb2 import Analysis, Description, LabelMap, Recipe
+from intarsia.v1.catalog_pb2 import SearchRequest
+from intarsia.v1.collection_pb2 import ListImagesRequest, Record
+from intarsia.v1.matching_pb2 import GetRecipesRequest, GetRecordsRequest, RankRequest
+from intarsia.v1.query_pb2 import Hit, Query, SearchResponse
+from intarsia.v1.segmentation_pb2 import TraceRequest
+
+if TYPE_CHECKING:
+    from intarsia.matching.service import MatchingService
+
+
+def fetch_record(matching: "MatchingService", request: GetRecordsRequest, field: str) -> Record:
+    """The one record that the request names, or NotFound."""
+    records = matching.get_records(request).records
+    if not records:
+        raise NotFound(f"{field}: there is no image {request.image_ids[0][:40]!r}")
+    return records[0]
+
+
+class Search:
+    """One search."""
+
+    def __init__(
+        self, request: SearchRequest, analyser: Analyser, matching: "MatchingService"
+    ) -> None:
+        self._query, self._file = request.query, request.image
+        self._analyser, self._matching = analyser, matching
+        self._example: Analysis | None = None
+
+    def run(self) -> SearchResponse:
+        query = self._query
+        queries.validate(query)
+        has_example = query.WhichOneof("example")
+        require(not (has_example and self._file), "image", f"is given, and so is {has_example}")
+        if not (has_example or self._file or query.regions or query.text):
+            return self._by_facts()
+        try:
+            response = self._by_likeness(query.analysis if has_example == "analysis" else None)
+        except RecipeChanged:
+            response = self._by_likeness(None)
+        if query.outlines:
+            self._add_outlines(response.hits)
+        return response
+
+    def _by_facts(self) -> SearchResponse:
+        query = self._query
+        page = self._matching.list_images(
+            ListImagesRequest(
+                filter=query.filter,
+                order=query.order,
+                page_size=queries.limit_of(query),
+                page_token=query.page_token,
+            )
+        )
+        hits = [Hit(image=image) for image in page.images]
+        return SearchResponse(hits=hits, next_page_token=page.next_page_token)
+
+    def _by_likeness(self, given: Analysis | None) -> SearchResponse:
+        query = self._query
+        example = self._example = given or self._current_analysis()
+        recipe = example.description.recipe if example else self._current_recipe()
+
+        def describe(masks: list[LabelMap]) -> Sequence[Description]:
+            return self._analyser.describe_masks(self._picture, masks, recipe)
+
+        found, numbers = probes.probes_for(query.regions, example, describe)
+        request = RankRequest(query=_without_example(query), recipe=recipe)
+        if example:
+            request.whole.extend(example.description.whole)
+        # Two points in one region are one wish; as two, they would need two regions in a hit.
+        wishes = [
+            (n, r.unwanted) if n else i
+            for i, (n, r) in enumerate(zip(numbers, query.regions, strict=True))
+        ]
+        kept = [index for index, wish in enumerate(wishes) if wishes.index(wish) == index]
+        request.query.regions.extend(query.regions[index] for index in kept)
+        request.probes.extend(found[index] for index in kept)
+        response = self._matching.rank(request)
+        if len(kept) < len(wishes):
+            for match in (match for hit in response.hits for match in hit.matches):
+                match.query_region = kept[match.query_region]
+        response.query_regions.extend(numbers)
+        return response
+
+    def _current_analysis(self) -> Analysis | None:
+        """The example's analysis by the recipe that the collection uses now."""
+        query = self._query
+        if query.HasField("image_id"):
+            request = GetRecordsRequest(
+                image_ids=[query.image_id],
+                label_map=bool(query.regions),
+                description=True,
+                thumbnail=probes.needs_pixels(query.regions),
+            )
+            return fetch_record(self._matching, request, "image_id").analysis
+        if self._file or query.HasField("analysis"):
+            pictures = [self._picture]
+            return self._analyser.analyse(pictures, self._current_recipe(), thumbnails=False)[0]
+        return None
+
+    @functools.cached_property
+    def _picture(self) -> Picture:
+        if self._file:
+            return decode_field(self._file, "image")
+        assert self._example is not None
+        return decode_field(self._example.thumbnail, "analysis.thumbnail")
+
+    def _current_recipe(self) -> Recipe:
+        return self._matching.get_recipes(GetRecipesRequest()).current
+
+    def _add_outlines(self, hits: Sequence[Hit]) -> None:
+        by_id = {hit.image.id: hit for hit in hits if hit.matches}
+        if not by_id:
+            return
+        stored = self._matching.get_records(GetRecordsRequest(image_ids=by_id, label_map=True))
+        request, matches = TraceRequest(), []
+        for record in stored.records:
+            label_map = record.analysis.label_map
+            # A reindex may have replaced the map since the ranking.
+            present = [m for m in by_id[record.image.id].matches if m.region in label_map.labels]
+            request.items.add(label_map=label_map, regions=[match.region for match in present])
+            matches += present
+        outlines = self._analyser.segmentation.trace(request).outlines
+        for match, outline in zip(matches, outlines, strict=True):
+            match.outline.CopyFrom(outline)
+
+
+def _without_example(query: Query) -> Query:
+    bare = Query()
+    bare.CopyFrom(query)
+    bare.ClearField("example")
+    bare.ClearField("regions")
+    return bare

@@ -1,0 +1,184 @@
+"""The Python client: one typed interface to a collection, in this process or on a server.
+
+    with Client.connect("localhost:50051") as client:
+        reply = client.search(Query(regions=[at(0.4, 0.6)]), image="boat.jpg")
+
+Every method raises the errors of `intarsia.errors`.
+"""
+
+import contextlib
+import io
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Self
+
+import platformdirs
+
+from intarsia import backup
+from intarsia.limits import CHUNK_BYTES, MAX_PAGE
+from intarsia.rpc.contracts import Access
+from intarsia.rpc.paging import pages
+from intarsia.sources import folders, reindexing, removal
+from intarsia.sources.feed import File, Report, feed
+from intarsia.sources.jobs import Job, Observer
+from intarsia.sources.originals import Originals
+from intarsia.sources.roots import absolute
+from intarsia.v1 import collection_pb2 as pb
+from intarsia.v1.analysis_pb2 import Point, Recipe
+from intarsia.v1.catalog_pb2 import (
+    AnalyzeRequest,
+    GetImageRequest,
+    ImageView,
+    IndexResponse,
+    SearchRequest,
+)
+from intarsia.v1.collection_pb2 import Filter, Location
+from intarsia.v1.query_pb2 import Query, QueryRegion, SearchResponse
+from intarsia.wiring import Services, Wiring
+
+__all__ = ["Client", "File", "Filter", "Location", "Query", "QueryRegion", "at"]
+
+PathLike = str | os.PathLike[str]
+# A picture: its path, its bytes, or an open file.
+Picture = PathLike | bytes | IO[bytes]
+
+_INLINE_BYTES = 16 * CHUNK_BYTES
+
+
+def default_data_folder() -> Path:
+    """Where the embedded store lives unless told otherwise."""
+    return platformdirs.user_data_path("intarsia", appauthor=False)
+
+
+def at(x: float, y: float, importance: float | None = None) -> QueryRegion:
+    """The example's region at a point, in fractions of the image from its top left."""
+    return QueryRegion(at=Point(x=x, y=y), importance=importance)
+
+
+class Client:
+    """A collection. `catalog` has every call of catalog.proto, for what these methods lack."""
+
+    def __init__(self, wiring: Wiring) -> None:
+        self.services = Services(wiring)
+        self.catalog = self.services.catalog
+        self._data = wiring.data
+
+    @classmethod
+    def open(cls, data: PathLike | None = None) -> Self:
+        """Run the services in this process, on the embedded store in a folder."""
+        return cls(Wiring(Path(data) if data else default_data_folder()))
+
+    @classmethod
+    def connect(cls, address: str, token: str = "", tls_ca: PathLike | None = None) -> Self:
+        """Call the Catalog at `HOST:PORT`."""
+        access = Access(token, tls_ca=Path(tls_ca) if tls_ca else None)
+        return cls(Wiring(default_data_folder(), addresses={"catalog": address}, access=access))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.services.close()
+
+    def search(self, query: Query | None = None, image: Picture | None = None) -> SearchResponse:
+        """Run a query, with `image` as its example if one is given."""
+        request = SearchRequest(query=query)
+        if image is not None:
+            with _opened(image) as file:
+                head = file.read(_INLINE_BYTES)
+                if 0 < len(head) < _INLINE_BYTES:
+                    request.image = head
+                else:
+                    view = self.catalog.analyze(_chunks(file, head))
+                    request.query.analysis.CopyFrom(view.analysis)
+        return self.catalog.search(request)
+
+    def analyze(self, image: Picture) -> ImageView:
+        """A picture's regions and descriptors. Put its `analysis` in queries to reuse it."""
+        with _opened(image) as file:
+            return self.catalog.analyze(_chunks(file))
+
+    def get_image(self, image_id: str) -> ImageView:
+        """A stored image with its regions and its whole analysis."""
+        parts = dict.fromkeys(("label_map", "description", "thumbnail", "regions"), True)
+        return self.catalog.get_image(GetImageRequest(id=image_id, **parts))
+
+    def images(self, filter: Filter | None = None, order: str = "") -> Iterator[pb.Image]:
+        """All the images that pass a filter."""
+        request = pb.ListImagesRequest(filter=filter, order=order, page_size=MAX_PAGE)
+        return (image for page in pages(self.catalog.list_images, request) for image in page.images)
+
+    def status(self) -> pb.Status:
+        return self.catalog.get_status(pb.GetStatusRequest())
+
+    def skipped(
+        self, kind: pb.SkippedFile.Kind.ValueType = pb.SkippedFile.KIND_FAILED
+    ) -> Iterator[pb.SkippedFile]:
+        """The files that are not in the collection, and why."""
+        return removal.skipped_files(self.catalog, kind)
+
+    def duplicates(self) -> Iterator[pb.DuplicateGroup]:
+        """The groups of copies of one picture, each with its best copy first."""
+        request = pb.FindDuplicatesRequest(page_size=MAX_PAGE)
+        return (g for page in pages(self.catalog.find_duplicates, request) for g in page.groups)
+
+    def index(
+        self, *paths: PathLike, exclude: Sequence[str] = (), observer: Observer | None = None
+    ) -> Report:
+        """Bring the collection in step with folders and files on this machine."""
+        with Job(self.catalog, "Indexing", observer) as job:
+            return self.sync(paths, exclude, job)
+
+    def sync(
+        self,
+        paths: Iterable[PathLike | bytes],
+        exclude: Sequence[str],
+        job: Job,
+        changed: Sequence[bytes] | None = None,
+    ) -> Report:
+        """`index` within a job of the caller's, and perhaps only for the paths that changed."""
+        named = [absolute(path) for path in paths]
+        Originals(self._data).remember(named)
+        rules = folders.ScanRules(exclude, [absolute(self._data)])
+        return folders.sync(self.catalog, named, rules, job, changed)
+
+    def add(self, files: Iterable[File]) -> Iterator[tuple[File, IndexResponse]]:
+        """Index files under locations of the caller's own. Nothing is sent until this is read."""
+        return feed(self.catalog, files)
+
+    def remove(self, target: PathLike, undo: bool = False) -> int:
+        """Take out an image (by id, path or URL), a folder or a site. No file is touched."""
+        return removal.remove(self.catalog, os.fspath(target), undo)
+
+    def set_recipe(self, recipe: Recipe) -> None:
+        """Choose the recipe of an empty collection; one with images needs `reindex`."""
+        self.catalog.set_recipe(pb.SetRecipeRequest(recipe=recipe))
+
+    def reindex(self, recipe: Recipe, observer: Observer | None = None) -> Report:
+        """Bring the collection to another recipe, from the originals where they are in reach."""
+        with Job(self.catalog, "Reindexing", observer) as job:
+            return reindexing.reindex(self.catalog, recipe, Originals(self._data), job)
+
+    def export_to(self, file: IO[bytes]) -> None:
+        """Write a backup of the whole collection."""
+        backup.write(self.catalog.export(pb.ExportRequest()), file)
+
+    def import_from(self, file: IO[bytes]) -> int:
+        """Add a backup to the collection, and return how many images it held."""
+        return self.catalog.import_(backup.read(file)).images
+
+
+def _opened(image: Picture) -> contextlib.AbstractContextManager[IO[bytes]]:
+    if isinstance(image, str | os.PathLike):
+        return open(image, "rb")
+    return contextlib.nullcontext(io.BytesIO(image) if isinstance(image, bytes) else image)
+
+
+def _chunks(file: IO[bytes], head: bytes = b"") -> Iterator[AnalyzeRequest]:
+    yield AnalyzeRequest(data=head)
+    while data := file.read(CHUNK_BYTES):
+        yield AnalyzeRequest(data=data)

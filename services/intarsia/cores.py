@@ -1,0 +1,14 @@
+"""How many cores this process may keep busy."""
+
+import functools
+import math
+import os
+from pathlib import Path
+
+
+@functools.cache
+def available(cpu_max: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
+    """The cores in the affinity mask, cut to the container's CPU limit."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quota, period = cpu_max.read_text().split() if cpu_max.exists() else ("max", "1")
+    return min(cores or 1, math.ceil(int(quota) / int(period))) if quota != "max" else cores or 1

@@ -1,0 +1,1 @@
+"""Measures retrieval and segmentation on labelled folders."""

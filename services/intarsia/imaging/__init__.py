@@ -1,0 +1,1 @@
+"""Bytes to upright sRGB pixels, colour spaces and thumbnails."""

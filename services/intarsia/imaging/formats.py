@@ -1,0 +1,63 @@
+"""Tells from a file's first bytes which decoder may run, and names the files that none takes."""
+
+import posixpath
+import re
+
+from intarsia.errors import InvalidArgument
+
+HEAD_BYTES = 64
+
+# Our name for a format: Pillow's name, media type, and signature.
+FORMATS = {
+    "jpeg": ("JPEG", "image/jpeg", rb"\xff\xd8\xff"),
+    "png": ("PNG", "image/png", rb"\x89PNG\r\n\x1a\n"),
+    "webp": ("WEBP", "image/webp", rb"RIFF....WEBP"),
+    "avif": ("AVIF", "image/avif", rb"....ftyp(avi[fs]|m[is]f1(....){1,8}?avi[fs])"),
+    "heic": ("HEIF", "image/heic", rb"....ftyp(he[iv][cxms]|m[is]f1)"),
+    "tiff": ("TIFF", "image/tiff", rb"II[*+]\x00(?!....CR\x02)|MM\x00[*+]"),
+    "gif": ("GIF", "image/gif", rb"GIF8[79]a"),
+    "bmp": ("BMP", "image/bmp", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\x00\x00\x00"),
+    "jpeg2000": ("JPEG2000", "image/jp2", rb"\x00\x00\x00\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51"),
+}
+ALIASES = {"jpg": "jpeg", "tif": "tiff", "heif": "heic", "jp2": "jpeg2000", "j2k": "jpeg2000"}
+RAW = "camera RAW is not supported"
+
+_SIGNATURES = {name: re.compile(entry[2], re.DOTALL) for name, entry in FORMATS.items()}
+_RAW = re.compile(
+    rb"II\*\x00....CR|....ftypcrx|FUJIFILMCCD|II(R[OS]|U\x00)|MMOR|FOVb|\x00MRM|II....HEAPCCDR",
+    re.DOTALL,
+)
+_VIDEO = re.compile(
+    rb"....(ftyp|moov|mdat|wide)|RIFF....AVI |\x1aE\xdf\xa3|\x00\x00\x01[\xba\xb3]|0&\xb2u|FLV",
+    re.DOTALL,
+)
+
+
+class BadImage(InvalidArgument):
+    """A file that should be a picture, but is broken or past a limit."""
+
+
+class UnsupportedFile(BadImage):
+    """A file that is something else."""
+
+
+def has_picture_suffix(name: str) -> bool:
+    """Whether a file name or URL path ends like a supported picture's."""
+    suffix = posixpath.splitext(name)[1][1:].lower()
+    return suffix in FORMATS or suffix in ALIASES
+
+
+def sniff(head: bytes) -> str | None:
+    """The format of a file that starts with these bytes, if it is a supported one."""
+    return next((name for name, signature in _SIGNATURES.items() if signature.match(head)), None)
+
+
+def refusal(head: bytes, name: str) -> BadImage:
+    """Why a file with no supported format is skipped. Only a would-be picture has failed."""
+    if _RAW.match(head):
+        return UnsupportedFile(RAW)
+    if _VIDEO.match(head):
+        return UnsupportedFile("video is not supported")
+    claims_picture = has_picture_suffix(name) or not name
+    kind = BadImage if claims_picture else UnsupportedFile
+    return kind("not an image in a supported format" if head else "the file is empty")

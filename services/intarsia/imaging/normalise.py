@@ -1,0 +1,111 @@
+"""Any decoded picture to small 8-bit sRGB, without a second copy at full size."""
+
+import functools
+import io
+
+import numpy as np
+from PIL import ExifTags, Image, ImageStat
+
+Box = tuple[float, float, float, float]
+
+_STRIP_PIXELS = 4_000_000
+_DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
+_PLAIN_MODES = ("RGB", "L", "CMYK")
+_NEARLY_WHITE = 240
+
+
+def to_working_srgb(image: Image.Image, size: tuple[int, int], box: Box | None) -> Image.Image:
+    """Shrink `box` of a loaded picture (default: all of it) to `size`, in opaque sRGB."""
+    profile = image.info.get("icc_profile")
+    box = box or (0, 0, *image.size)
+    if image.mode not in _PLAIN_MODES or image.has_transparency_data:
+        factor = max(1, min(image.width // size[0], image.height // size[1]) // 2)
+        image = _reduced_in_strips(image, factor)
+        box = (0, 0, box[2] / factor, box[3] / factor)
+    if box != (0, 0, *size) or image.size != size:
+        image = image.resize(size, Image.Resampling.HAMMING, box, reducing_gap=2)
+    if image.mode not in ("RGBa", "La"):
+        return _in_srgb(image, profile)
+    straight = image.convert(image.mode.upper())
+    colors = _in_srgb(straight.convert(straight.mode[:-1]), profile)
+    return _flattened(colors, straight.getchannel("A"))
+
+
+def _reduced_in_strips(image: Image.Image, factor: int) -> Image.Image:
+    white = _white_level(image) if image.mode in _DEEP_MODES else 0
+    rows = max(1, _STRIP_PIXELS // (image.width * factor)) * factor
+    reduced = None
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        strip = _eight_bit(strip, white).reduce(factor)
+        reduced = reduced or Image.new(strip.mode, (strip.width, -(-image.height // factor)))
+        reduced.paste(strip, (0, top // factor))
+    assert reduced is not None
+    return reduced
+
+
+def _white_level(image: Image.Image) -> float:
+    """The value of white in a deep picture; negative if the file counts down from black."""
+    tags = getattr(image, "tag_v2", {})
+    if image.mode.startswith("I;16"):
+        white = 2 ** tags.get(ExifTags.Base.BitsPerSample, (16,))[0] - 1.0
+        return float(-white if tags.get(ExifTags.Base.PhotometricInterpretation) == 0 else white)
+    # Floats and 32-bit integers have no fixed range: take the smallest usual one that fits.
+    brightest = image.getextrema()[1]
+    assert not isinstance(brightest, tuple)
+    return next((top for top in (1.0, 255.0, 65535.0) if brightest <= top * 1.5), brightest)
+
+
+def _eight_bit(strip: Image.Image, white: float) -> Image.Image:
+    """The strip in a plain mode, or with premultiplied alpha, so that hidden colour is gone."""
+    if white:
+        values = np.asarray(strip)
+        levels = np.nan_to_num(values * np.float32(255 / white)) + (255.5 if white < 0 else 0.5)
+        key = strip.info.get("transparency")
+        strip = Image.fromarray(levels.clip(0, 255).astype(np.uint8))
+        if key is not None:
+            strip.putalpha(Image.fromarray(values != key).convert("L"))
+    if strip.has_transparency_data:
+        grey = strip.mode in ("1", "L", "LA", "La")
+        return strip.convert("LA").convert("La") if grey else strip.convert("RGBA").convert("RGBa")
+    return strip.convert("L" if strip.mode in ("1", "L") else "RGB")
+
+
+def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    transform = _transform_to_srgb(profile, image.mode) if profile else None
+    if transform is not None:
+        return transform.point(image)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+@functools.lru_cache(maxsize=16)
+def _transform_to_srgb(profile: bytes, mode: str) -> Image.ImagePointHandler | None:
+    """None for a profile that changes nothing, and for a damaged one, which viewers ignore too."""
+    from PIL import ImageCms
+
+    try:
+        transform = ImageCms.buildTransform(
+            io.BytesIO(profile),
+            ImageCms.createProfile("sRGB"),
+            mode,
+            "RGB",
+            flags=ImageCms.Flags.NOCACHE,  # Threads share the transform.
+        )
+    except ImageCms.PyCMSError:
+        return None
+    if mode == "RGB":
+        cube = (np.indices((6, 6, 6)).reshape(3, 1, -1).T * 51).astype(np.uint8)
+        moved = np.asarray(transform.point(Image.fromarray(cube))).astype(int) - cube
+        if np.abs(moved).max() <= 2:
+            return None
+    return transform
+
+
+def _flattened(colors: Image.Image, alpha: Image.Image) -> Image.Image:
+    """The picture on white, as viewers show it; a white drawing goes on black instead."""
+    if alpha.getextrema() == (255, 255):
+        return colors
+    ink = ImageStat.Stat(colors, alpha)
+    is_white = ink.count[0] > 0 and min(ink.mean) >= _NEARLY_WHITE
+    backdrop = Image.new("RGB", colors.size, "black" if is_white else "white")
+    return Image.composite(colors, backdrop, alpha)

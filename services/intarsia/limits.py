@@ -1,0 +1,21 @@
+"""The stated limits. docs/limits.md lists them for users."""
+
+MAX_FILE_BYTES = 2_000_000_000
+MAX_PIXELS = 512_000_000
+MAX_SIDE = 1_000_000
+# Pixels that all workers together may hold decoded; a larger image is decoded alone.
+DECODED_PIXEL_BUDGET = 256_000_000
+MAX_MESSAGE_BYTES = 64 * 2**20
+CHUNK_BYTES = 2**20
+
+WORKING_SIDE = 384
+MAX_WIRE_SIDE = 1024
+MAX_REGIONS = 64
+MAX_PICTURES_PER_CALL = 64
+
+MAX_QUERY_REGIONS = 8
+MAX_PAGE = 1000
+MAX_DEPTH = 10_000
+MAX_TEXT = 1000
+MAX_PATH_BYTES = 8192
+MAX_LOCATION_BYTES = 65_536

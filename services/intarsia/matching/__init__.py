@@ -1,0 +1,1 @@
+"""Descriptors to ranked, explained hits. The only owner of the store."""

@@ -1,0 +1,63 @@
+-- Format version 1 of the embedded store. Dates are microseconds since 1970.
+CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+
+CREATE TABLE images (
+    number INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    format TEXT NOT NULL,
+    width INTEGER NOT NULL,
+    height INTEGER NOT NULL,
+    file_size INTEGER NOT NULL,
+    taken INTEGER NOT NULL,
+    "indexed" INTEGER NOT NULL
+);
+CREATE INDEX images_by_indexed ON images ("indexed");
+CREATE INDEX images_by_taken ON images (taken, "indexed");
+
+-- Large values have tables of their own, so that filters and loading the scan never read them.
+CREATE TABLE thumbnails (
+    image INTEGER PRIMARY KEY REFERENCES images ON DELETE CASCADE,
+    jpeg BLOB NOT NULL
+);
+
+-- A slot is never used twice, so a process catches up by reading the slots above its last.
+CREATE TABLE analyses (
+    slot INTEGER PRIMARY KEY AUTOINCREMENT,
+    image INTEGER NOT NULL REFERENCES images ON DELETE CASCADE,
+    recipe TEXT NOT NULL,
+    id_rank INTEGER NOT NULL,
+    from_thumbnail INTEGER NOT NULL,
+    codes BLOB NOT NULL,
+    UNIQUE (image, recipe)
+);
+CREATE TABLE label_maps (
+    slot INTEGER PRIMARY KEY REFERENCES analyses ON DELETE CASCADE,
+    labels BLOB NOT NULL
+);
+CREATE TABLE dropped (sequence INTEGER PRIMARY KEY, slot INTEGER NOT NULL);
+CREATE TRIGGER analysis_dropped AFTER DELETE ON analyses BEGIN
+    INSERT INTO dropped (slot) VALUES (old.slot);
+END;
+
+CREATE TABLE locations (
+    number INTEGER PRIMARY KEY,
+    source TEXT NOT NULL,
+    path BLOB NOT NULL,
+    image INTEGER NOT NULL REFERENCES images ON DELETE CASCADE,
+    stamp TEXT NOT NULL,
+    address TEXT NOT NULL,
+    host TEXT NOT NULL,
+    message BLOB NOT NULL,
+    UNIQUE (source, path)
+);
+CREATE INDEX locations_by_image ON locations (image);
+CREATE INDEX locations_by_address ON locations (address, image);
+CREATE INDEX locations_by_host ON locations (host, image);
+-- Words arrive split and folded; the ascii tokenizer leaves every other character alone.
+CREATE VIRTUAL TABLE words USING fts5 (text, tokenize = ascii, detail = none, columnsize = 0);
+CREATE TRIGGER location_dropped AFTER DELETE ON locations BEGIN
+    DELETE FROM words WHERE rowid = old.number;
+END;
+
+CREATE TABLE notes (key BLOB PRIMARY KEY, "group" TEXT NOT NULL, value BLOB NOT NULL);
+CREATE INDEX notes_by_group ON notes ("group", key);

@@ -1,0 +1,130 @@
+"""Codes in memory, laid out for the scan, and the exact ranking that both stores use."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from intarsia import cores, recipes
+from intarsia.layout import Array, Layout, layout_of
+from intarsia.limits import MAX_REGIONS
+from intarsia.matching.facts import id_rank
+from intarsia.matching.plan import REGIONS, Plan, Term, default_tables
+from intarsia.matching.scan import BLOCK, append_rows, scan
+
+# Below this many codes, handing part of a scan to another thread costs more than it saves.
+_PARALLEL_CODES = 4_000_000
+
+
+class Ranked(NamedTuple):
+    """An image's slot and cost, and for each probe of the last term its region from 0."""
+
+    slot: int
+    cost: float
+    regions: list[int]
+
+
+class Table:
+    """The rows of one whole-image feature, or of all regions. It only grows.
+
+    One thread may append while others scan: a scan reads `rows` once, and sees what it held then.
+    """
+
+    def __init__(self, layout: Layout, name: str, expected_rows: int = 0) -> None:
+        if name == REGIONS:
+            self._dtype, self._width = np.dtype(np.uint8), layout.regions.width
+            self.span = slice(layout.whole_record.itemsize, None)
+        else:
+            field, offset = layout.whole_record.fields[name][:2]  # type: ignore[index]
+            self._dtype, self._width = field.base, field.shape[0]
+            self.span = slice(offset, offset + field.itemsize)
+        self.rows = (*self._empty(expected_rows // BLOCK + 1), 0)
+
+    def append(self, slots: Sequence[int], spans: Sequence[bytes]) -> None:
+        """Add images, each given as the `span` of its packed codes."""
+        blocks, owners, end = self.rows
+        rows = np.frombuffer(b"".join(spans), self._dtype).reshape(-1, self._width)
+        counts = np.fromiter(map(len, spans), np.int64) // (self._width * self._dtype.itemsize)
+        used = -(-end // BLOCK)
+        needed = used + len(rows) // (BLOCK - MAX_REGIONS) + 1
+        if needed > len(blocks):
+            blocks, owners = self._empty(needed * 3 // 2)
+            blocks[:used], owners[:used] = self.rows[0][:used], self.rows[1][:used]
+        owners[used:needed] = -1
+        end = append_rows(blocks, owners, end, rows, counts, np.array(slots, np.int64))
+        self.rows = blocks, owners, end
+
+    def _empty(self, blocks: int) -> tuple[Array, Array]:
+        # Zeroed pages take no memory until they are written.
+        return (
+            np.zeros((blocks, self._width, BLOCK), self._dtype),
+            np.zeros((blocks, BLOCK), np.int32),
+        )
+
+
+Rows = tuple[Array, Array, int]
+
+
+def rank(
+    plan: Plan, rows: Mapping[str, Rows], priors: Array, id_ranks: Array, count: int
+) -> list[Ranked]:
+    """The best `count` images, best first. `priors[slot]` is 0, or infinity to leave it out."""
+    *earlier, last = plan.terms
+    if earlier:
+        priors = priors.copy()
+    for term in earlier:
+        _scan(term, rows[term.table], priors, id_ranks, 0, np.inf)
+    parts = _scan(last, rows[last.table], priors, id_ranks, count, plan.max_cost)
+    costs, slots, regions = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    found = np.flatnonzero(slots >= 0)
+    best = found[np.lexsort((id_ranks[slots[found]], costs[found]))[:count]]
+    return list(map(Ranked, slots[best].tolist(), costs[best].tolist(), regions[best].tolist()))
+
+
+def rank_packed(
+    plan: Plan, ids: Sequence[str], packed: Sequence[bytes], count: int
+) -> list[Ranked]:
+    """Rank images given by their packed codes. Slots are indexes into `ids`."""
+    rows = {}
+    for term in plan.terms:
+        table = Table(plan.layout, term.table)
+        table.append(range(len(ids)), [codes[table.span] for codes in packed])
+        rows[term.table] = table.rows
+    id_ranks = np.array([id_rank(image_id) for image_id in ids], np.int64)
+    return rank(plan, rows, np.zeros(len(ids), np.float32), id_ranks, count)
+
+
+def _scan(
+    term: Term, rows: Rows, priors: Array, id_ranks: Array, keep: int, bound: float
+) -> list[tuple[Array, Array, Array]]:
+    blocks, owners, end = rows
+
+    def part(span: tuple[int, int]) -> tuple[Array, Array, Array]:
+        return scan(
+            blocks, owners, span, term.probes, term.weights, term.importance, term.match_any,
+            priors, id_ranks, keep, bound,
+        )  # fmt: skip
+
+    shares = max(1, min(cores.available(), end * term.probes.size // _PARALLEL_CODES))
+    starts = [end * share // shares // BLOCK * BLOCK for share in range(shares)]
+    first, *rest = zip(starts, [*starts[1:], end], strict=True)
+    futures = [_helpers().submit(part, span) for span in rest]
+    return [part(first), *(future.result() for future in futures)]
+
+
+@functools.cache
+def _helpers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cores.available(), "scan")
+
+
+def warm_up() -> None:
+    """Compile or load the scan, for codes of one byte and of two."""
+    layout = layout_of(recipes.named())
+    codes = bytes(layout.whole_record.itemsize + layout.regions.width)
+    for name in default_tables(layout):
+        width = layout.regions.width if name == REGIONS else layout.whole.specs[name].width
+        ones = np.ones((1, width), np.float32)
+        plan = Plan(layout, [Term(name, ones, ones, np.ones(1))], np.inf, [])
+        rank_packed(plan, ["0" * 32], [codes], 1)

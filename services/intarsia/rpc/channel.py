@@ -1,0 +1,128 @@
+"""Calls a service over gRPC through the same methods that it has in process."""
+
+import contextvars
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message_factory import GetMessageClass
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from intarsia.errors import BY_CODE, IntarsiaError, Unavailable
+from intarsia.limits import MAX_MESSAGE_BYTES
+from intarsia.rpc import context
+from intarsia.rpc.contracts import CONTRACTS, Access, call_kind, python_name
+
+_CALL_SECONDS = 120
+_SLOW_CALLS = {"LoadModel", "SetRecipe", "DeleteSource", "FindDuplicates"}
+_SLOW_CALL_SECONDS = 24 * 3600
+_RETRY = {
+    "maxAttempts": 5,
+    "initialBackoff": "0.05s",
+    "maxBackoff": "1s",
+    "backoffMultiplier": 2,
+    "retryableStatusCodes": ["UNAVAILABLE"],
+}
+
+
+class Remote:
+    """A service at `HOST:PORT`, or at several separated by commas. Calls take turns among them."""
+
+    def __init__(self, service: str, address: str, access: Access) -> None:
+        self._service, self._address = service, address
+        self._token = [("authorization", f"Bearer {access.token}")] if access.token else []
+        contract = CONTRACTS[service]
+        # Every call without a stream is safe to repeat.
+        repeatable = [
+            {"service": contract.full_name, "method": method.name}
+            for method in contract.methods
+            if call_kind(method) == "unary_unary"
+        ]
+        config = {
+            "loadBalancingConfig": [{"round_robin": {}}],
+            "methodConfig": [{"name": repeatable, "retryPolicy": _RETRY}],
+        }
+        options = [
+            ("grpc.service_config", json.dumps(config)),
+            ("grpc.service_config_disable_resolution", 1),
+            ("grpc.max_receive_message_length", -1),
+            ("grpc.per_rpc_retry_buffer_size", MAX_MESSAGE_BYTES),
+            ("grpc.initial_reconnect_backoff_ms", 100),
+            ("grpc.max_reconnect_backoff_ms", 1000),
+            ("grpc.dns_min_time_between_resolutions_ms", 2000),
+            # Finds a machine that vanished without closing its connections.
+            ("grpc.keepalive_time_ms", 20_000),
+            ("grpc.keepalive_timeout_ms", 20_000),
+            ("grpc.enable_http_proxy", 0),
+        ]
+        target = f"ipv4:{address}" if "," in address else address
+        if access.tls_ca:
+            credentials = grpc.ssl_channel_credentials(access.tls_ca.read_bytes())
+            self._channel = grpc.secure_channel(target, credentials, options)
+        else:
+            self._channel = grpc.insecure_channel(target, options)
+        for method in contract.methods:
+            setattr(self, python_name(method), self._caller(method))
+
+    def check(self) -> None:
+        """Raise Unavailable unless the service says that it is ready."""
+        try:
+            health: Any = health_pb2_grpc.HealthStub(self._channel)
+            reply = health.Check(health_pb2.HealthCheckRequest(), timeout=2)
+        except grpc.RpcError as error:
+            raise self._translated(error) from None
+        if reply.status != health_pb2.HealthCheckResponse.SERVING:
+            raise Unavailable(f"{self._service} at {self._address} is not ready")
+
+    def warm_up(self) -> None:
+        """A remote service warms itself up."""
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def _caller(self, method: MethodDescriptor) -> Callable[[Any], Any]:
+        stub = getattr(self._channel, call_kind(method))(
+            f"/{method.containing_service.full_name}/{method.name}",
+            GetMessageClass(method.input_type).SerializeToString,
+            GetMessageClass(method.output_type).FromString,
+        )
+        most = _SLOW_CALL_SECONDS if method.name in _SLOW_CALLS else _CALL_SECONDS
+        has_stream = method.client_streaming or method.server_streaming
+
+        def replies(request: Any) -> Iterator[Any]:
+            faults: list[Exception] = []
+            metadata = [*self._token, (context.REQUEST_ID_HEADER, context.request_id.get())]
+            left = context.seconds_left(float("inf") if has_stream else most)
+            if method.client_streaming:
+                request = _watched(request, faults, contextvars.copy_context())
+            reply = None
+            try:
+                reply = stub(request, None if left == float("inf") else left, metadata)
+                yield from reply if method.server_streaming else [reply]
+            except grpc.RpcError as error:
+                raise (faults[0] if faults else self._translated(error)) from None
+            finally:
+                if method.server_streaming and reply is not None:
+                    reply.cancel()
+
+        return replies if method.server_streaming else lambda request: next(replies(request))
+
+    def _translated(self, error: grpc.RpcError) -> IntarsiaError:
+        code, details = error.code().name, error.details() or ""
+        kind = BY_CODE.get(code, Unavailable if code == "CANCELLED" else IntarsiaError)
+        if kind is Unavailable:
+            return Unavailable(f"{self._service} at {self._address}: {details}")
+        return kind(details)
+
+
+def _watched(requests: Any, faults: list[Exception], caller: contextvars.Context) -> Iterator[Any]:
+    """gRPC reads requests in a thread of its own, and would hide why that failed."""
+    requests = iter(requests)
+    try:
+        while (request := caller.run(next, requests, None)) is not None:
+            yield request
+    except Exception as fault:
+        faults.append(fault)
+        raise

@@ -1,0 +1,1 @@
+"""Folders and web sites that feed a Catalog."""

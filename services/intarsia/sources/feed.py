@@ -1,0 +1,160 @@
+"""Sends files to a Catalog in chunks, and sends again those that a broken stream left open."""
+
+import contextlib
+import io
+import itertools
+import os
+import stat
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import IO, TYPE_CHECKING
+
+from intarsia.errors import Overloaded, Unavailable
+from intarsia.imaging import formats
+from intarsia.limits import CHUNK_BYTES, MAX_FILE_BYTES
+from intarsia.v1.catalog_pb2 import IndexRequest, IndexResponse
+from intarsia.v1.collection_pb2 import Location
+
+if TYPE_CHECKING:
+    from intarsia.catalog.service import CatalogService
+
+# Seconds to wait before each further try, while no answer comes.
+_PAUSES = (0.1, 0.4, 1.0, 2.0)
+
+
+@dataclass(frozen=True)
+class File:
+    """Something to index: a path, bytes, a stream, a stored image's id, or why there is none."""
+
+    location: Location = field(default_factory=Location)
+    path: str | bytes | os.PathLike[str] | None = None
+    data: bytes = b""
+    image_id: str = ""
+    error: str = ""
+    reindex: bool = False
+    # An open, seekable file; it stays open.
+    stream: IO[bytes] | None = None
+
+
+@dataclass
+class Report:
+    """What a run did, counted by outcome."""
+
+    outcomes: Counter[int] = field(default_factory=Counter)
+    unchanged: int = 0
+    # Unchanged files that an earlier run had skipped.
+    skipped_before: int = 0
+    gone: int = 0
+    # Whole folders or sites that could not be read, in words.
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def indexed(self) -> int:
+        return self.outcomes[IndexResponse.OUTCOME_INDEXED]
+
+    @property
+    def failed(self) -> int:
+        return self.outcomes[IndexResponse.OUTCOME_FAILED]
+
+    def summary(self) -> str:
+        counts = {
+            "already known": self.outcomes[IndexResponse.OUTCOME_KNOWN],
+            "unchanged": self.unchanged,
+            "gone": self.gone,
+            "failed": self.failed,
+            "unsupported": self.outcomes[IndexResponse.OUTCOME_UNSUPPORTED],
+            "kept out": self.outcomes[IndexResponse.OUTCOME_REMOVED],
+            "skipped as before": self.skipped_before,
+        }
+        rest = [f"{count:,} {name}" for name, count in counts.items() if count]
+        return ", ".join([f"{self.indexed:,} indexed", *rest])
+
+
+def feed(catalog: "CatalogService", files: Iterable[File]) -> Iterator[tuple[File, IndexResponse]]:
+    """Each file with its answer, in any order."""
+    outbox, pauses = _Outbox(files), iter(_PAUSES)
+    while True:
+        try:
+            for response in catalog.index(outbox.requests()):
+                pauses = iter(_PAUSES)
+                yield outbox.unanswered.pop(response.key), response
+            return
+        except (Unavailable, Overloaded):
+            if (pause := next(pauses, None)) is None:
+                raise
+            time.sleep(pause)
+
+
+def open_regular(path: str | bytes | os.PathLike[str]) -> IO[bytes]:
+    """Open a file without ever waiting on a pipe or device."""
+    file = open(path, "rb", 0, opener=_without_waiting)  # noqa: SIM115
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise OSError(0, "not a regular file")
+    return file
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
+class _Outbox:
+    """Hands files to one stream at a time, and remembers those without an answer."""
+
+    def __init__(self, files: Iterable[File]) -> None:
+        self._files = zip(map(str, itertools.count()), files, strict=False)
+        self._lock = threading.Lock()
+        self._stream = 0
+        self.unanswered: dict[str, File] = {}
+
+    def requests(self) -> Iterator[IndexRequest]:
+        with self._lock:
+            self._stream += 1
+            return self._requests(self._stream, list(self.unanswered.items()))
+
+    def _requests(self, stream: int, again: list[tuple[str, File]]) -> Iterator[IndexRequest]:
+        for key, file in again:
+            yield from _chunks(key, file)
+        while True:
+            with self._lock:
+                # A broken stream's reader may still be running; it must take no more.
+                if stream != self._stream or not (item := next(self._files, None)):
+                    return
+                self.unanswered[item[0]] = item[1]
+            yield from _chunks(*item)
+
+
+def _opened(file: File) -> contextlib.AbstractContextManager[IO[bytes]]:
+    if file.path is not None:
+        return open_regular(file.path)
+    return contextlib.nullcontext(file.stream or io.BytesIO(file.data))
+
+
+def _chunks(key: str, file: File) -> Iterator[IndexRequest]:
+    request = IndexRequest(
+        key=key,
+        location=file.location,
+        image_id=file.image_id,
+        error=file.error,
+        reindex=file.reindex,
+    )
+    try:
+        with _opened(file) as stream:
+            left = request.size = stream.seek(0, io.SEEK_END)
+            stream.seek(0)
+            data = stream.read(min(left, CHUNK_BYTES))
+            # The first chunk is enough for the Catalog to say why it will not take a video.
+            if left > CHUNK_BYTES and (left > MAX_FILE_BYTES or not formats.sniff(data)):
+                left = 0
+            while data and (left := left - len(data)) > 0:
+                request.data, request.more = data, True
+                yield request
+                request = IndexRequest()
+                data = stream.read(min(left, CHUNK_BYTES))
+            request.data = data
+    except OSError as error:
+        request.error = f"cannot be read: {error.strerror}"
+    yield request
