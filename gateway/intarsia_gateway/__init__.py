@@ -1,0 +1,1 @@
+"""The ways in: the web gateway and the command line."""

@@ -1,0 +1,3 @@
+from intarsia_gateway.cli.main import main
+
+main()

@@ -1,0 +1,69 @@
+"""The `intarsia` command."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from intarsia.errors import IntarsiaError
+from intarsia_gateway import logs
+from intarsia_gateway.cli import backup, index, search, segment, serve, status
+from intarsia_gateway.cli.output import printable
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except IntarsiaError as error:
+            click.echo(f"Error: {printable(str(error))}", err=True)
+            sys.exit(error.exit_code)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            click.echo(f"Error: {printable(str(error))}", err=True)
+            sys.exit(1)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. What was finished is kept.", err=True)
+            sys.exit(130)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    commands=[
+        serve.serve,
+        index.index,
+        search.search,
+        segment.segment,
+        status.status,
+        index.remove,
+        index.reindex,
+        backup.export,
+        backup.import_,
+        serve.run,
+    ],
+)
+@click.version_option(package_name="intarsia")
+def intarsia() -> None:
+    """Search your images by picture, or by parts of one.
+
+    \b
+    Start with:  intarsia serve ~/Pictures
+
+    \b
+    Exit codes: 0 done; 1 some files failed, or another fault; 2 wrong input;
+    3 the store or server is unavailable.
+    """
+    logs.configure()
+
+
+def main() -> None:
+    # Our matrices are small, and our own threads fill the cores; a BLAS pool would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    intarsia(prog_name="intarsia")

@@ -1,0 +1,115 @@
+"""The `search` command."""
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from intarsia.errors import InvalidArgument
+from intarsia_gateway.cli import options
+from intarsia_gateway.cli.output import print_json, print_table, where
+
+if TYPE_CHECKING:
+    from intarsia.client import Picture
+    from intarsia.v1.query_pb2 import Hit, Query
+
+_FIELDS = {
+    "--at": ("X,Y[,IMPORTANCE]", "Look for IMAGE's region at this point. Repeat for several."),
+    "--region": ("N[,IMPORTANCE]", "Look for IMAGE's region with this number."),
+    "--box": ("X0,Y0,X1,Y1[,IMPORTANCE]", "Look for what IMAGE shows in this box."),
+    "--join": ("X,Y,X,Y,...", "Look for the regions at these points as one thing."),
+    "--color": ("#RRGGBB[,SHARE]", "Look for a region of this colour; needs no IMAGE."),
+    "--paint": ("#RRGGBB,X,Y[,SHARE]", "Look for this colour at this point; needs no IMAGE."),
+    "--not-at": ("X,Y", "Rule out the like of IMAGE's region at this point."),
+    "--not-box": ("X0,Y0,X1,Y1", "Rule out the like of what IMAGE shows in this box."),
+    "--not-color": ("#RRGGBB", "Rule out regions of this colour."),
+    "--weight": ("FACET=W", "Weigh color, texture, shape, position or semantic; 0 is off."),
+    "--combine": ("all|any", "Whether every region must match, or the best one counts."),
+    "--method": ("METHOD", "For whole images: auto (default), btc, or btc:SPACE:LEVEL."),
+    "--text": ("WORDS", "What the image should show. Needs the siglip model."),
+    "--limit": ("N", "Hits to show, up to 1000; default 20."),
+    "--page-token": ("TOKEN", "Go on from an earlier reply's nextPageToken."),
+    "--min-score": ("0..1", "Leave out hits that score lower."),
+    "--order": ("ORDER", "Sort by taken or indexed; -taken and -indexed put the newest first."),
+    "--words": ("WORDS", "Words in the file name, labels, page title or alternative text."),
+    "--prefix": ("FOLDER|URL", "Only images under this folder, or whose URL starts so."),
+    "--host": ("HOST", "Only images from this web host."),
+    "--format": ("FORMAT", "Only this format, such as jpeg or png. Repeat for several."),
+    **{
+        f"--{end}-{name}": (metavar, f"{(low, high)[end == 'max']} {what}.")
+        for name, metavar, low, high, what in (
+            ("width", "PIXELS", "Least", "Greatest", "width"),
+            ("height", "PIXELS", "Least", "Greatest", "height"),
+            ("file-size", "SIZE", "Least", "Greatest", "file size, such as 2MB"),
+            ("taken", "DATE", "Earliest", "Latest", "date taken, such as 2024 or 2024-06-30"),
+            ("indexed", "DATE", "Earliest", "Latest", "date indexed"),
+        )
+        for end in ("min", "max")
+    },
+}
+
+
+@click.command()
+@click.argument("image", required=False)
+@options.together(
+    *(click.option(name, metavar=m, help=h, multiple=True) for name, (m, h) in _FIELDS.items())
+)
+@options.json_output
+@options.collection
+def search(image: str | None, as_json: bool, **given: Any) -> None:
+    """Search by picture, by parts of one, by colours or by facts.
+
+    IMAGE is a file, `-` for standard input, or the id of a stored image. It is not added to the
+    collection. Points and boxes are fractions of it, from its top left.
+
+    \b
+    intarsia search boat.jpg
+    intarsia search boat.jpg --at 0.5,0.8 --at 0.4,0.3,2 --weight position=0
+    intarsia search --color '#c0392b' --min-taken 2024
+    """
+    from intarsia import locations
+    from intarsia_gateway.fields import query_of
+
+    names = (name[2:].replace("-", "_") for name in _FIELDS)
+    fields = {name: [locations.shown(os.fsencode(v)) for v in given.pop(name)] for name in names}
+    fields["formats"] = fields.pop("format")
+    fields["prefix"] = [p if "://" in p else os.path.abspath(p) for p in fields["prefix"]]
+    query = query_of(fields)
+    picture = _example(image, query)
+    client = options.client_of(given)
+    reply = client.search(query, picture)
+    if as_json:
+        print_json(reply)
+    elif reply.hits:
+        rows = [("score", "id", "image", "matched"), *map(_row, reply.hits)]
+        print_table([row if query.regions else row[:3] for row in rows])
+    elif client.status().images:
+        click.echo("No image matches.", err=True)
+    else:
+        click.echo("The collection is empty; fill it with `intarsia index PATH`.", err=True)
+
+
+def _example(image: str | None, query: "Query") -> "Picture | None":
+    from intarsia.queries import is_image_id
+
+    if image == "-":
+        return sys.stdin.buffer
+    if image is None or (os.path.exists(image) and not os.path.isdir(image)):
+        return image
+    if not is_image_id(image):
+        raise InvalidArgument(f"IMAGE: {image!r} is neither a file nor an image's id")
+    query.image_id = image
+    return None
+
+
+def _row(hit: "Hit") -> tuple[str, ...]:
+    from intarsia.features import FACETS
+
+    reasons = []
+    for match in hit.matches:
+        apart = ", ".join(f"{f} {match.distances[f]:.2f}" for f in FACETS if f in match.distances)
+        verdict = f"ruled out, −{match.similarity:.0%}: " if match.unwanted else ""
+        reasons.append(f"{match.query_region + 1}→region {match.region} ({verdict}{apart})")
+    score = f"{hit.score:.3f}" if hit.score else "-"
+    return score, hit.image.id, where(hit.image), "; ".join(reasons)

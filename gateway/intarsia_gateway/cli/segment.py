@@ -1,0 +1,76 @@
+"""The `segment` command."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import click
+
+from intarsia.errors import InvalidArgument
+from intarsia_gateway.cli import options
+from intarsia_gateway.cli.output import printable
+
+_PARAMETERS = {
+    "long_side": (int, "Long side at which to segment, in pixels."),
+    "clusters": (int, "Clusters of the opening k-means (`paper` recipe)."),
+    "rounds": (int, "Most rounds of KMC."),
+    "spatial_weight": (float, "Higher gives more compact regions."),
+    "lightness_weight": (float, "Weight of lightness against colour."),
+    "min_area": (float, "Share of the image under which a part is no region."),
+    "merge_threshold": (float, "0 to 1; higher merges more. 0 is plain KMC."),
+}
+
+
+@click.command()
+@click.argument("images", nargs=-1, required=True, type=options.EXISTING_FILE, metavar="IMAGE...")
+@click.option("--out", required=True, type=options.FOLDER, metavar="DIR", help="Where to write.")
+@options.recipe_name
+@options.together(
+    *(
+        click.option(f"--{name.replace('_', '-')}", type=kind, help=text)
+        for name, (kind, text) in _PARAMETERS.items()
+    )
+)
+def segment(images: tuple[Path, ...], out: Path, recipe: str | None, **parameters: Any) -> None:
+    """Show how images split into regions.
+
+    Writes STEM.labels.png, whose grey values are region numbers (0 is in no region), and
+    STEM.overlay.png, the picture with its regions outlined and numbered.
+    """
+    from tqdm import tqdm
+
+    from intarsia import recipes
+    from intarsia.imaging.decode import decode
+    from intarsia.imaging.formats import BadImage
+    from intarsia.segmentation.service import SegmentationService
+    from intarsia.v1.segmentation_pb2 import SegmentRequest
+    from intarsia_gateway.drawing import overlay
+    from intarsia_gateway.wire import label_png
+
+    images = tuple(dict.fromkeys(images))
+    stem, uses = Counter(image.stem for image in images).most_common(1)[0]
+    if uses > 1:
+        raise InvalidArgument(f"IMAGE: {uses} files would all be written to {stem}.labels.png")
+    segmenter = recipes.named(recipe or "default").segmenter
+    for name, value in parameters.items():
+        if value is not None:
+            recipes.require_parameter(name, value, f"--{name.replace('_', '-')}")
+            setattr(segmenter, name, value)
+    out.mkdir(parents=True, exist_ok=True)
+    service, failed = SegmentationService(), 0
+    for path in tqdm(images, "Segmenting", unit=" files", disable=None, leave=False):
+        try:
+            with path.open("rb") as file:
+                picture = decode(file, path.name)
+        except (BadImage, OSError) as problem:
+            tqdm.write(printable(f"failed: {path}: {problem}"), sys.stderr)
+            failed += 1
+            continue
+        request = SegmentRequest(images=[picture.pixels()], parameters=segmenter, outlines=True)
+        (found,) = service.segment(request).segmentations
+        (out / f"{path.stem}.labels.png").write_bytes(label_png(found.label_map))
+        drawn = overlay(picture.working, found.outlines)
+        drawn.save(out / f"{path.stem}.overlay.png", compress_level=1)
+        tqdm.write(printable(f"{path}: {len(found.outlines)} regions"))
+    sys.exit(1 if failed else 0)

@@ -1,0 +1,155 @@
+"""Builds a Query from text, as command-line options and a page's URL both give it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+
+from intarsia.errors import InvalidArgument, require
+from intarsia.v1.analysis_pb2 import Point
+from intarsia.v1.collection_pb2 import Filter
+from intarsia.v1.query_pb2 import Box, Joined, Paint, Query, QueryRegion
+
+Fields = Mapping[str, Sequence[str]]
+
+# The kinds of query region, and how each is written.
+SHAPES = {
+    "at": "X,Y[,IMPORTANCE]",
+    "region": "NUMBER[,IMPORTANCE]",
+    "box": "X0,Y0,X1,Y1[,IMPORTANCE]",
+    "join": "X,Y,X,Y,...",
+    "color": "#RRGGBB[,SHARE]",
+    "paint": "#RRGGBB,X,Y[,SHARE]",
+}
+FILTERS = tuple(field.name for field in Filter.DESCRIPTOR.fields)
+
+_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([kmg]?)b?", re.IGNORECASE)
+_PERIOD = re.compile(r"(\d{4})(?:-(\d\d))?(?:-(\d\d))?")
+
+
+def last(fields: Fields, name: str) -> str:
+    """A field's last value, or nothing."""
+    values = fields.get(name)
+    return values[-1].strip() if values else ""
+
+
+def query_of(fields: Fields) -> Query:
+    """Everything of a Query but its example. Ranges are checked later, with any other Query's."""
+    query = Query(
+        combine=last(fields, "combine"),
+        method=last(fields, "method"),
+        text=last(fields, "text"),
+        order=last(fields, "order"),
+        page_token=last(fields, "page_token"),
+        filter=filter_of(fields),
+        regions=[region for _, _, region in regions_of(fields)],
+    )
+    if limit := last(fields, "limit"):
+        query.limit = whole_number(limit, "limit")
+    if min_score := last(fields, "min_score"):
+        query.min_score = _number(min_score, "min_score")
+    sliders = [f"{name[2:]}={last(fields, name)}" for name in fields if name.startswith("w.")]
+    for text in [*fields.get("weight", ()), *sliders]:
+        facet, equals, weight = text.partition("=")
+        require(equals, "weight", f"must be FACET=WEIGHT, not {text!r}")
+        query.weights[facet.strip()] = _number(weight, f"weights.{facet}")
+    return query
+
+
+def regions_of(fields: Fields) -> list[tuple[str, str, QueryRegion]]:
+    """Kind, text and message of each query region.
+
+    `not_KIND=TEXT` rules one out. A form does that with `not:TEXT`, and weighs with `i:TEXT`.
+    """
+    regions = []
+    for prefix in ("", "not_"):
+        for kind in SHAPES:
+            for text in filter(None, fields.get(prefix + kind, ())):
+                region = _region(kind, text, prefix + kind)
+                region.unwanted = bool(prefix or last(fields, f"not:{text}"))
+                if importance := last(fields, f"i:{text}"):
+                    region.importance = _number(importance, "importance")
+                regions.append((kind, text, region))
+    return regions
+
+
+def filter_of(fields: Fields) -> Filter:
+    """The filter whose fields have the names of Filter's own."""
+    given = Filter()
+    for name in FILTERS:
+        text = last(fields, name)
+        if not text:
+            continue
+        if name == "formats":
+            given.formats.extend(",".join(fields[name]).replace(",", " ").split())
+        elif name.endswith(("taken", "indexed")):
+            getattr(given, name).FromDatetime(_moment(text, name))
+        elif name.endswith("file_size"):
+            setattr(given, name, _byte_count(text, name))
+        else:
+            is_number = name.startswith(("min_", "max_"))
+            setattr(given, name, whole_number(text, name) if is_number else text)
+    return given
+
+
+def whole_number(text: str, field: str) -> int:
+    """A number that fits the contracts' 32 bits."""
+    fits = text.isascii() and text.isdigit() and len(text) <= 10 and int(text) < 2**32
+    require(fits, field, f"must be a whole number from 0 to {2**32 - 1}, not {text[:40]!r}")
+    return int(text)
+
+
+def _number(text: str, field: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InvalidArgument(f"{field}: {text[:40]!r} is not a number") from None
+
+
+def _region(kind: str, text: str, field: str) -> QueryRegion:
+    parts = [part.strip() for part in text.split(",")]
+    color = "#" + parts.pop(0).lstrip("#") if kind in ("color", "paint") else ""
+    numbers = [_number(part, field) for part in parts]
+    needed = {"at": 2, "region": 1, "box": 4, "color": 0, "paint": 2}.get(kind, len(parts) // 2 * 2)
+    fits = len(numbers) == needed or (len(numbers) == needed + 1 and kind != "join")
+    require(fits, field, f"must be {SHAPES[kind]}, not {text[:80]!r}")
+    extra = numbers.pop() if len(numbers) > needed else None
+    points = [Point(x=x, y=y) for x, y in zip(numbers[::2], numbers[1::2], strict=False)]
+    if color:
+        return QueryRegion(paint=Paint(color=color, at=points[0] if points else None, share=extra))
+    if kind == "region":
+        return QueryRegion(region=whole_number(parts[0], field), importance=extra)
+    if kind == "box":
+        x0, y0, x1, y1 = numbers
+        return QueryRegion(box=Box(x0=x0, y0=y0, x1=x1, y1=y1), importance=extra)
+    if kind == "join":
+        return QueryRegion(joined=Joined(at=points))
+    return QueryRegion(at=points[0], importance=extra)
+
+
+def _byte_count(text: str, field: str) -> int:
+    match = _SIZE.fullmatch(text[:40])
+    if not match:
+        raise InvalidArgument(f"{field}: must be a size such as 500000, 500kB or 2.5MB")
+    return min(2**32 - 1, round(float(match[1]) * 1000 ** " kmg".index(match[2].lower() or " ")))
+
+
+def _moment(text: str, field: str) -> datetime:
+    """A year, month or day stands for its first moment, or for its last in an upper bound."""
+    try:
+        if period := _PERIOD.fullmatch(text):
+            year, month, day = (int(part or 1) for part in period.groups())
+            start = datetime(year, month, day, tzinfo=UTC)
+            if field.startswith("min_"):
+                return start
+            if period[3]:
+                end = start + timedelta(days=1)
+            elif period[2]:
+                end = (start + timedelta(days=31)).replace(day=1)
+            else:
+                end = start.replace(year=year + 1)
+            return end - timedelta(microseconds=1)
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        problem = "must be a date such as 2024, 2024-06, 2024-06-30 or 2024-06-30T18:00"
+        raise InvalidArgument(f"{field}: {problem}, not {text[:40]!r}") from None

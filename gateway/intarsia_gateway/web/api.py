@@ -1,0 +1,190 @@
+"""The HTTP API: the Catalog's calls as JSON. Each docstring is a route's OpenAPI summary."""
+
+from urllib.parse import quote
+
+import orjson
+from aiohttp import web
+
+from intarsia.client import File, Picture
+from intarsia.errors import InvalidArgument, NotFound, require
+from intarsia.imaging.formats import FORMATS
+from intarsia.v1 import collection_pb2 as pb
+from intarsia.v1.catalog_pb2 import GetImageRequest, ImageView, IndexResponse
+from intarsia.v1.query_pb2 import Query, SearchResponse
+from intarsia_gateway import fields, wire
+from intarsia_gateway.web import openapi, rendering
+from intarsia_gateway.web.privacy import require_public_filter
+from intarsia_gateway.web.site import Audience, Call, Routes
+
+routes = Routes()
+_PAGING = ("page_size", "page_token")
+_SKIPPED_KINDS = {
+    "failed": pb.SkippedFile.KIND_FAILED,
+    "unsupported": pb.SkippedFile.KIND_UNSUPPORTED,
+    "removed": pb.SkippedFile.KIND_REMOVED,
+}
+# An image's id is its content, so what is made from that alone never changes.
+_FOREVER = {"Cache-Control": "private, max-age=31536000, immutable"}
+_REVALIDATE = {"Cache-Control": "private, no-cache"}
+
+
+def run_query(call: Call, query: Query, example: Picture | None = None) -> SearchResponse:
+    """Search on this caller's behalf."""
+    if not call.is_trusted:
+        require_public_filter(query.filter)
+    return call.visible(call.site.client.search(query, example))
+
+
+def example_of(call: Call) -> Picture | None:
+    """The picture that a request brings."""
+    return call.upload
+
+
+def page_size(call: Call, default: int = 0) -> int:
+    return fields.whole_number(call.field("page_size") or str(default), "page_size")
+
+
+def _require_only(call: Call, *known: str) -> None:
+    for name in call.fields.keys() - known:
+        raise InvalidArgument(f"{name[:40]}: is not a field here; use {', '.join(known)}")
+
+
+@routes.add("POST /api/v1/search", Audience.SEARCHERS, SearchResponse, ("image", "query"))
+def search(call: Call) -> SearchResponse:
+    """Search by picture, regions, paint, words or facts."""
+    _require_only(call, "image", "query")
+    query = wire.from_json(call.field("query") or "{}", Query(), "query")
+    return run_query(call, query, example_of(call))
+
+
+@routes.add("POST /api/v1/analyze", Audience.SEARCHERS, ImageView, ("image",))
+def analyze(call: Call) -> ImageView:
+    """Analyse a picture without storing it. A query can carry the analysis back."""
+    example = example_of(call)
+    if example is None:
+        raise InvalidArgument("image: is missing")
+    return call.site.client.analyze(example)
+
+
+@routes.add("POST /api/v1/images", Audience.OWNER, IndexResponse, ("image", "location"))
+def add_image(call: Call) -> IndexResponse:
+    """Index one picture."""
+    _require_only(call, "image", "location")
+    require(call.upload, "image", "is missing")
+    location = wire.from_json(call.field("location") or "{}", pb.Location(), "location")
+    if call.upload_name and not location.address:
+        # Not the address: two uploads may share a name, and must not replace each other.
+        location.labels.setdefault("name", call.upload_name[:1000])
+    ((_, response),) = call.site.client.add([File(location, stream=call.upload)])
+    require(response.image_id, "image", response.reason)
+    return response
+
+
+@routes.add(
+    "GET /api/v1/images",
+    Audience.SEARCHERS,
+    pb.ListImagesResponse,
+    (*_PAGING, "order", *fields.FILTERS),
+)
+def list_images(call: Call, default_size: int = 0) -> pb.ListImagesResponse:
+    """List images by date."""
+    request = pb.ListImagesRequest(
+        filter=fields.filter_of(call.fields),
+        order=call.field("order"),
+        page_size=page_size(call, default_size),
+        page_token=call.field("page_token"),
+    )
+    if not call.is_trusted:
+        require_public_filter(request.filter)
+    return call.catalog.list_images(request)
+
+
+def _fetch(call: Call, **parts: bool) -> ImageView:
+    return call.catalog.get_image(GetImageRequest(id=call.request.match_info["id"], **parts))
+
+
+@routes.add("GET /api/v1/images/{id}", Audience.SEARCHERS, ImageView, ("descriptors",))
+def get_image(call: Call) -> ImageView:
+    """An image's facts and regions."""
+    return _fetch(call, regions=True, description=call.field("descriptors") in ("1", "true"))
+
+
+@routes.add("DELETE /api/v1/images/{id}", Audience.OWNER, pb.Done)
+def remove_image(call: Call) -> pb.Done:
+    """Take an image out of the collection and keep it out. No file is touched."""
+    request = pb.RemoveImagesRequest(image_ids=[call.request.match_info["id"]])
+    return call.catalog.remove_images(request)
+
+
+@routes.add("POST /api/v1/images/{id}/restore", Audience.OWNER, pb.Done)
+def restore_image(call: Call) -> pb.Done:
+    """Let a removed image back in when it is next indexed."""
+    request = pb.RemoveImagesRequest(image_ids=[call.request.match_info["id"]], undo=True)
+    return call.catalog.remove_images(request)
+
+
+@routes.add("GET /api/v1/images/{id}/thumbnail", Audience.SEARCHERS, "image/jpeg", light=True)
+def thumbnail(call: Call) -> web.Response:
+    """The image at up to 384 pixels, with no metadata."""
+    jpeg = _fetch(call, thumbnail=True).analysis.thumbnail
+    return web.Response(body=jpeg, content_type="image/jpeg", headers=_FOREVER)
+
+
+@routes.add("GET /api/v1/images/{id}/labels.png", Audience.SEARCHERS, "image/png", light=True)
+def labels(call: Call) -> web.Response:
+    """The label map: grey values are region numbers, and 0 is in no region."""
+    png = wire.label_png(_fetch(call, label_map=True).analysis.label_map)
+    return web.Response(body=png, content_type="image/png", headers=_REVALIDATE)
+
+
+@routes.add("GET /api/v1/images/{id}/regions.svg", Audience.SEARCHERS, "image/svg+xml", light=True)
+def regions(call: Call) -> web.Response:
+    """The regions in their mean colours."""
+    svg = rendering.render("regions.svg", view=_fetch(call, regions=True))
+    headers = {"Cache-Control": "private, max-age=600"}
+    return web.Response(text=svg, content_type="image/svg+xml", headers=headers)
+
+
+@routes.add("GET /api/v1/images/{id}/original", Audience.OWNER, "image/*")
+def original(call: Call) -> web.Response:
+    """The original file, if it is unchanged and in a folder that this server was given."""
+    image = _fetch(call).image
+    found = call.site.originals.open(image, call.site.client.status().sources)
+    if not found:
+        raise NotFound("id: this server cannot reach the original")
+    file, name = found
+    headers = {**_REVALIDATE, "Content-Disposition": f"inline; filename*=UTF-8''{quote(name, '')}"}
+    return web.Response(body=file, content_type=FORMATS[image.format][1], headers=headers)
+
+
+@routes.add("GET /api/v1/status", Audience.SEARCHERS, pb.Status, light=True)
+def status(call: Call) -> pb.Status:
+    """Counts, recipe, facets, sources and running jobs."""
+    return call.site.client.status()
+
+
+@routes.add("GET /api/v1/skipped", Audience.OWNER, pb.ListSkippedResponse, ("kind", *_PAGING))
+def skipped(call: Call) -> pb.ListSkippedResponse:
+    """Files that are not in the collection, and why."""
+    kind = call.field("kind") or "failed"
+    require(kind in _SKIPPED_KINDS, "kind", f"must be one of {', '.join(_SKIPPED_KINDS)}")
+    request = pb.ListSkippedRequest(
+        kind=_SKIPPED_KINDS[kind], page_size=page_size(call), page_token=call.field("page_token")
+    )
+    return call.catalog.list_skipped(request)
+
+
+@routes.add("GET /api/v1/duplicates", Audience.OWNER, pb.FindDuplicatesResponse, _PAGING)
+def duplicates(call: Call) -> pb.FindDuplicatesResponse:
+    """Groups of copies of one picture, each with its best copy first."""
+    request = pb.FindDuplicatesRequest(
+        page_size=page_size(call), page_token=call.field("page_token")
+    )
+    return call.catalog.find_duplicates(request)
+
+
+@routes.add("GET /api/v1/openapi.json", Audience.SEARCHERS, "application/json")
+def description(call: Call) -> web.Response:
+    """This description."""
+    document = openapi.document(routes, call.site.base_path)
+    return web.Response(body=orjson.dumps(document), content_type="application/json")

@@ -1,0 +1,73 @@
+"""Jinja templates, autoescaped, and the files that pages load."""
+
+import functools
+import hashlib
+import mimetypes
+from importlib import resources
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+from aiohttp import web
+
+from intarsia import recipes
+from intarsia.imaging.formats import FORMATS
+from intarsia_gateway import drawing, fields
+from intarsia_gateway.web import words
+from intarsia_gateway.web.privacy import is_web_url
+from intarsia_gateway.web.site import Call
+
+# Never repeated in a link: one is large, and the others belong to one request.
+_UNLINKED = ("analysis", "part", "token", "url", "page_token")
+
+
+@functools.cache
+def static_files() -> dict[str, tuple[bytes, str, str]]:
+    """By name: each file's bytes, media type, and a version for its URL."""
+    files = {}
+    for file in (resources.files(__package__) / "static").iterdir():
+        data = file.read_bytes()
+        media_type = mimetypes.types_map["." + file.name.rpartition(".")[2]]
+        files[file.name] = data, media_type, hashlib.sha256(data).hexdigest()[:8]
+    return files
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.globals.update(
+        words=words, recipes=recipes, formats=FORMATS, filter_names=fields.FILTERS
+    )
+    environment.filters.update(path=drawing.svg_path, count="{:,}".format)
+    environment.tests.update(web_url=is_web_url)
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def page(call: Call, template: str, http_status: int = 200, /, **values: Any) -> web.Response:
+    """A template as a response. Messages in `values` must have passed `call.visible`."""
+    base = call.site.base_path
+
+    def link(path: str, keep: bool = False, **changes: object) -> str:
+        """A URL of this site; with `keep`, it carries this request's fields too."""
+        kept = {n: v for n, v in call.fields.items() if keep and n not in _UNLINKED and any(v)}
+        query = {name: value for name, value in {**kept, **changes}.items() if value}
+        return f"{base}{path}{'?' if query else ''}{urlencode(query, doseq=True, safe=',:')}"
+
+    def static(name: str) -> str:
+        return f"{base}/static/{name}?v={static_files()[name][2]}"
+
+    values = {"message": "", "status": None, **values}
+    text = render(template, call=call, base=base, link=link, static=static, **values)
+    headers = {"Cache-Control": "private, no-cache"}
+    return web.Response(text=text, status=http_status, content_type="text/html", headers=headers)

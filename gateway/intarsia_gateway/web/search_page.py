@@ -1,0 +1,145 @@
+"""The search page. Its form is its whole state, so a URL or a POST brings back the same page."""
+
+import base64
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aiohttp import web
+from google.protobuf.message import DecodeError
+
+from intarsia import queries, rasters
+from intarsia.errors import FailedPrecondition, InvalidArgument, PermissionDenied
+from intarsia.v1.analysis_pb2 import Region
+from intarsia.v1.catalog_pb2 import GetImageRequest, ImageView
+from intarsia.v1.query_pb2 import Query, QueryRegion, SearchResponse
+from intarsia_gateway import fields
+from intarsia_gateway.web import api, rendering
+from intarsia_gateway.web.site import Audience, Call, Routes
+
+routes = Routes()
+_PAGE_SIZE = 40
+_INKS = 10
+_COLOR = re.compile(r"#[0-9a-f]{6}")
+
+
+@dataclass
+class Choice:
+    """A row of the query panel: one of the example's regions, or a shape that the user drew."""
+
+    kind: str
+    text: str
+    ink: int
+    wish: QueryRegion | None = None
+    region: Region | None = None
+    # For joined regions, those that were joined.
+    parts: Sequence[Region] = ()
+
+
+@routes.add("GET /search.json", Audience.SEARCHERS)
+@routes.add("POST /search.json", Audience.SEARCHERS)
+def search_json(call: Call) -> SearchResponse:
+    return api.run_query(call, _query(call, _uploaded(call)))
+
+
+@routes.add("GET /search", Audience.SEARCHERS)
+@routes.add("POST /search", Audience.SEARCHERS)
+def search(call: Call) -> web.Response:
+    upload = _uploaded(call)
+    query, reply, message = _query(call, upload), None, ""
+    queries.validate(query)
+    upload_is_lost = bool(call.field("upload")) and not upload
+    try:
+        if not upload_is_lost and (query.regions or not call.field("canvas")):
+            reply = api.run_query(call, query)
+    except (InvalidArgument, FailedPrecondition, PermissionDenied) as error:
+        # Such as all sliders at zero: the controls must stay, so that it can be put right.
+        message = str(error)
+    values = {"query": query, "reply": reply, "problem": message, "is_lost": upload_is_lost}
+    if call.field("part") == "results":
+        inks = _inks(reply.query_regions if reply else [])
+        return rendering.page(call, "results.html", inks=inks, is_upload=bool(upload), **values)
+    view = upload
+    if query.HasField("image_id"):
+        request = GetImageRequest(id=query.image_id, regions=True, label_map=True)
+        view = call.visible(call.catalog.get_image(request))
+    numbers = [_selected(region, view) for region in query.regions]
+    return rendering.page(
+        call,
+        "search.html",
+        status=call.visible(api.status(call)),
+        view=view,
+        is_upload=bool(upload),
+        carried=base64.urlsafe_b64encode(upload.SerializeToString()).decode() if upload else "",
+        picture=base64.b64encode(upload.analysis.thumbnail).decode() if upload else "",
+        choices=_choices(call, view, numbers),
+        inks=_inks(numbers),
+        btc=queries.btc_method(query.method),
+        **values,
+    )
+
+
+def _uploaded(call: Call) -> ImageView | None:
+    """The upload's analysis: made now, or carried back by the form so that it is made once."""
+    if call.request.method == "POST" and (example := api.example_of(call)) is not None:
+        return call.site.client.analyze(example)
+    if not call.field("analysis"):
+        return None
+    try:
+        view = ImageView.FromString(base64.urlsafe_b64decode(call.field("analysis")))
+        for region in view.regions:
+            sizes = [len(ring.xy) for ring in region.outline.rings]
+            in_frame = 0 <= region.center.x <= 1 and 0 <= region.center.y <= 1
+            if not (_COLOR.fullmatch(region.color) and in_frame) or any(
+                s % 2 or not s for s in sizes
+            ):
+                raise ValueError
+    except (ValueError, DecodeError):
+        raise InvalidArgument("analysis: is damaged; choose the picture again") from None
+    return view
+
+
+def _query(call: Call, upload: ImageView | None) -> Query:
+    query = fields.query_of(call.fields)
+    if query.method == "btc" and call.field("space"):
+        query.method = f"btc:{call.field('space')}:{call.field('level') or 4}"
+    if upload:
+        query.analysis.CopyFrom(upload.analysis)
+    elif image_id := call.field("image"):
+        query.image_id = image_id
+    if not query.HasField("limit"):
+        query.limit = _PAGE_SIZE
+    query.outlines = True
+    return query
+
+
+def _selected(region: QueryRegion, view: ImageView | None) -> int:
+    """The number of the example's region that a query region selects, or 0."""
+    if view and region.HasField("at"):
+        labels, _ = rasters.labels_of(view.analysis.label_map, "analysis.label_map")
+        return rasters.region_at(labels, region.at.x, region.at.y)
+    return region.region
+
+
+def _inks(numbers: Sequence[int]) -> list[int]:
+    """A colour for each query region. A region's follows its number, so that it never changes."""
+    drawn = iter(range(_INKS - 1, -1, -1))
+    return [(number - 1) % _INKS if number else next(drawn) for number in numbers]
+
+
+def _choices(call: Call, view: ImageView | None, numbers: list[int]) -> list[Choice]:
+    by_number = {}
+    for region in view.regions if view else ():
+        inside = region.outline.inside
+        text = f"{inside.x:g},{inside.y:g}"
+        by_number[region.number] = Choice("at", text, _inks([region.number])[0], region=region)
+    drawn = []
+    wishes = zip(fields.regions_of(call.fields), numbers, _inks(numbers), strict=True)
+    for (kind, text, wish), number, ink in wishes:
+        if number not in by_number:
+            joined = {_selected(QueryRegion(at=at), view) for at in wish.joined.at}
+            parts = [region for region in view.regions if region.number in joined] if view else []
+            drawn.append(Choice(kind, text, ink, wish, parts=parts))
+        elif not by_number[number].wish:
+            by_number[number].wish = wish
+    return [*drawn, *by_number.values()]

@@ -1,0 +1,117 @@
+"""A running gateway's settings and parts, and the table that its routes are declared in."""
+
+import enum
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import IO, TYPE_CHECKING, TypeVar
+
+from aiohttp import web
+from google.protobuf.message import Message
+
+from intarsia.client import Client
+from intarsia.errors import require
+from intarsia.rpc.admission import default_capacity
+from intarsia.sources.originals import Originals
+from intarsia_gateway import fields
+from intarsia_gateway.web.privacy import without_local_paths
+
+if TYPE_CHECKING:
+    from intarsia.catalog.service import CatalogService
+
+Shown = TypeVar("Shown", bound=Message)
+
+
+@dataclass
+class Site:
+    """What the gateway serves, and to whom."""
+
+    client: Client
+    originals: Originals
+    is_ready: Callable[[], bool]
+    base_path: str = ""
+    allowed_hosts: Sequence[str] = ()
+    on_loopback: bool = True
+    token: str = field(default="", repr=False)
+    public: bool = False
+    capacity: int = field(default_factory=default_capacity)
+
+    def __post_init__(self) -> None:
+        self.base_path = f"/{self.base_path.strip('/')}".rstrip("/")
+        is_plain = re.fullmatch(r"(/[\w.~-]+)*", self.base_path, re.ASCII)
+        require(is_plain, "--base-path", "must be like /photos")
+
+
+SITE = web.AppKey("site", Site)
+
+
+@dataclass
+class Call:
+    """One request, read to its end. Handlers run in worker threads, and see only this."""
+
+    site: Site
+    request: web.Request
+    # From the URL and the form alike. A JSON body is the field `query`.
+    fields: dict[str, list[str]]
+    upload: IO[bytes] | None
+    upload_name: str
+    # False for a visitor to a public site.
+    is_trusted: bool
+
+    @property
+    def catalog(self) -> "CatalogService":
+        return self.site.client.catalog
+
+    def field(self, name: str) -> str:
+        return fields.last(self.fields, name)
+
+    def visible(self, message: Shown) -> Shown:
+        """The message, less what this caller may not see."""
+        return message if self.is_trusted else without_local_paths(message)
+
+
+class Audience(enum.Enum):
+    """Who may use a route where there is a token."""
+
+    ANYONE = enum.auto()
+    # Those with the token, and everyone under --public.
+    SEARCHERS = enum.auto()
+    OWNER = enum.auto()
+
+
+Handler = Callable[[Call], Message | web.StreamResponse]
+AnyHandler = TypeVar("AnyHandler", bound=Handler)
+
+
+@dataclass(frozen=True)
+class Route:
+    """A route. One that returns a message answers with its JSON."""
+
+    method: str
+    path: str
+    handler: Handler
+    audience: Audience
+    # For the OpenAPI description: a message type or a media type, and the inputs by name.
+    reply: type[Message] | str = "text/html"
+    inputs: Sequence[str] = ()
+    # Cheap calls, of which one page makes dozens, have a longer queue of their own.
+    is_light: bool = False
+
+
+class Routes(list[Route]):
+    """Collects routes from decorated handlers."""
+
+    def add(
+        self,
+        route: str,
+        audience: Audience,
+        reply: type[Message] | str = "text/html",
+        inputs: Sequence[str] = (),
+        light: bool = False,
+    ) -> Callable[[AnyHandler], AnyHandler]:
+        def register(handler: AnyHandler) -> AnyHandler:
+            method, path = route.split()
+            self.append(Route(method, path, handler, audience, reply, inputs, light))
+            return handler
+
+        return register
