@@ -24,6 +24,7 @@ from intarsia.sources.feed import File, Report, feed
 from intarsia.sources.jobs import Job, Observer
 from intarsia.sources.originals import Originals
 from intarsia.sources.roots import absolute
+from intarsia.sources.web.rules import CrawlRules
 from intarsia.v1 import collection_pb2 as pb
 from intarsia.v1.analysis_pb2 import Point, Recipe
 from intarsia.v1.catalog_pb2 import (
@@ -37,7 +38,7 @@ from intarsia.v1.collection_pb2 import Filter, Location
 from intarsia.v1.query_pb2 import Query, QueryRegion, SearchResponse
 from intarsia.wiring import Services, Wiring
 
-__all__ = ["Client", "File", "Filter", "Location", "Query", "QueryRegion", "at"]
+__all__ = ["Client", "CrawlRules", "File", "Filter", "Location", "Query", "QueryRegion", "at"]
 
 PathLike = str | os.PathLike[str]
 # A picture: its path, its bytes, or an open file.
@@ -145,6 +146,27 @@ class Client:
         Originals(self._data).remember(named)
         rules = folders.ScanRules(exclude, [absolute(self._data)])
         return folders.sync(self.catalog, named, rules, job, changed)
+
+    def crawl(
+        self, *urls: str, rules: CrawlRules | None = None, observer: Observer | None = None
+    ) -> Report:
+        """Index the pictures of the sites that these pages are on."""
+        return self._from_web("page", urls, rules or CrawlRules(), observer)
+
+    def index_urls(
+        self, *urls: str, rules: CrawlRules | None = None, observer: Observer | None = None
+    ) -> Report:
+        """Index the pictures at these URLs."""
+        return self._from_web("image", urls, rules or CrawlRules(min_side=0), observer)
+
+    def _from_web(
+        self, kind: str, urls: Sequence[str], rules: CrawlRules, observer: Observer | None
+    ) -> Report:
+        from intarsia.sources.web.crawl import crawl
+
+        self._data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with Job(self.catalog, "Crawling", observer) as job:
+            return crawl(self.catalog, urls, rules, self._data / "crawls", job, kind)
 
     def add(self, files: Iterable[File]) -> Iterator[tuple[File, IndexResponse]]:
         """Index files under locations of the caller's own. Nothing is sent until this is read."""

@@ -1,6 +1,10 @@
 """An image's id is a hash of its file."""
 
+from typing import IO
+
 from blake3 import blake3
+
+from intarsia.limits import CHUNK_BYTES
 
 _ID_BYTES = 16
 
@@ -16,3 +20,11 @@ class IdHasher:
 
     def image_id(self) -> str:
         return self._hash.hexdigest(_ID_BYTES)
+
+
+def id_of(file: IO[bytes]) -> str:
+    """The id of all that is left to read of a file."""
+    hasher = IdHasher()
+    while data := file.read(CHUNK_BYTES):
+        hasher.update(data)
+    return hasher.image_id()

@@ -28,6 +28,7 @@ Floats2 = Annotated[NDArray[np.float32], _input(numba.float32, 2)]
 Floats3 = Annotated[NDArray[np.float32], _input(numba.float32, 3)]
 Doubles1 = Annotated[NDArray[np.float64], _input(numba.float64, 1)]
 Doubles2 = Annotated[NDArray[np.float64], _input(numba.float64, 2)]
+Ints2 = Annotated[NDArray[np.int32], _input(numba.int32, 2)]
 Longs1 = Annotated[NDArray[np.int64], _input(numba.int64, 1)]
 Longs2 = Annotated[NDArray[np.int64], _input(numba.int64, 2)]
 # Arrays that a kernel makes or changes; helpers take their types from their callers.

@@ -106,6 +106,11 @@ class Layout:
         whole = np.concatenate(self.whole_codes(packed).item())[None]
         return self._description(whole, self.region_codes(packed))
 
+    def span(self, name: str) -> slice:
+        """Where a whole-image feature lies in packed codes."""
+        field, offset = self.whole_record.fields[name][:2]  # type: ignore[index]
+        return slice(offset, offset + field.itemsize)
+
     def whole_codes(self, packed: bytes) -> Array:
         """A record with one field per whole-image feature."""
         record: Array = np.frombuffer(packed, self.whole_record, 1)[0]

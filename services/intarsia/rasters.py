@@ -42,6 +42,13 @@ def region_at(labels: Raster, x: float, y: float) -> int:
     return int(labels[row, column])
 
 
+def resampled(labels: Raster, shape: tuple[int, ...]) -> Raster:
+    """A label map at another height and width."""
+    sizes = zip(shape, labels.shape, strict=True)
+    rows, columns = ((2 * np.arange(new) + 1) * old // (2 * new) for new, old in sizes)
+    return np.ascontiguousarray(labels[rows][:, columns])
+
+
 def fitted(width: int, height: int, long_side: int) -> tuple[int, int]:
     """The size shrunk to fit the long side, never enlarged."""
     scale = min(1.0, long_side / max(width, height))

@@ -2,15 +2,34 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from intarsia.errors import require, require_range
-from intarsia.v1.analysis_pb2 import Recipe, SegmenterParameters
+from intarsia.v1.analysis_pb2 import Model, Recipe, SegmenterParameters
 
 BTC_SPACES = (
     "rgb", "nrgb", "hsv", "hsi", "xyz", "kekre-luv", "kekre-ycgcb", "ycbcr", "yuv", "yiq",
 )  # fmt: skip
 DEFAULT_SPACE = "kekre-luv"
 BTC_LEVELS = (1, 2, 3, 4)
+
+
+class ModelSpec(NamedTuple):
+    """A pretrained model that a recipe can name."""
+
+    repository: str
+    # Values in each of its tokens.
+    width: int
+    # The default side of its input, and the sides that it can take.
+    size: int
+    sizes: range
+    knows_words: bool = False
+
+
+MODELS = {
+    "dinov2": ModelSpec("facebook/dinov2-small", 384, 168, range(56, 519, 14)),
+    "siglip": ModelSpec("google/siglip-base-patch16-224", 768, 224, range(224, 225), True),
+}
 
 _PAPER_SEGMENTER = SegmenterParameters(
     long_side=128,
@@ -20,6 +39,15 @@ _PAPER_SEGMENTER = SegmenterParameters(
     lightness_weight=0.5,
     min_area=0.01,
     merge_threshold=0,
+)
+_MERGING_SEGMENTER = SegmenterParameters(
+    long_side=128,
+    clusters=5,
+    rounds=2,
+    spatial_weight=0.4,
+    lightness_weight=0.5,
+    min_area=0.005,
+    merge_threshold=0.4,
 )
 _SEGMENTER_RANGES = {
     "long_side": (16, 512),
@@ -31,7 +59,7 @@ _SEGMENTER_RANGES = {
     "merge_threshold": (0, 1),
 }
 _NAMED = {
-    "default": (_PAPER_SEGMENTER, "paper"),
+    "default": (_MERGING_SEGMENTER, "rich"),
     "paper": (_PAPER_SEGMENTER, "paper"),
 }
 NAMES = tuple(_NAMED)
@@ -55,8 +83,18 @@ def completed(recipe: Recipe) -> Recipe:
         segmenter=completed_segmenter(recipe.segmenter, "recipe.segmenter"),
         descriptors=recipe.descriptors,
         btc_spaces=[s for s in BTC_SPACES if s == DEFAULT_SPACE or s in recipe.btc_spaces],
-        model=recipe.model if recipe.HasField("model") else None,
+        model=completed_model(recipe.model) if recipe.HasField("model") else None,
     )
+
+
+def completed_model(model: Model) -> Model:
+    """The model checked, with its default input size if it has none."""
+    require(model.name in MODELS, "model.name", f"must be one of {', '.join(MODELS)}")
+    spec = MODELS[model.name]
+    size, sizes = model.input_size or spec.size, spec.sizes
+    problem = f"must be from {sizes[0]} to {sizes[-1]}, in steps of {sizes.step}"
+    require(size in sizes, "model.input_size", problem)
+    return Model(name=model.name, weights=model.weights, input_size=size)
 
 
 def completed_segmenter(given: SegmenterParameters, field: str) -> SegmenterParameters:

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from intarsia.catalog.service import CatalogService
     from intarsia.matching.stores.base import Store
 
+# Within the data folder: models, or links to them, by name.
+MODEL_FOLDER = "models"
+
 
 @dataclass(frozen=True)
 class Wiring:
@@ -58,7 +61,7 @@ class Services(contextlib.ExitStack):
         if name == "descriptor":
             from intarsia.descriptor.service import DescriptorService
 
-            return DescriptorService()
+            return DescriptorService(self._wiring.data / MODEL_FOLDER)
         if name == "matching":
             from intarsia.matching.service import MatchingService
 

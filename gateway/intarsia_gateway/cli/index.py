@@ -1,35 +1,51 @@
 """The commands that change a collection's images."""
 
+import os
 import sys
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
-from intarsia_gateway.cli import options
+from intarsia_gateway.cli import crawl, options
 from intarsia_gateway.cli.output import printable
 
 
 @click.command()
 @click.argument("paths", nargs=-1, metavar="PATH...")
+@click.option(
+    "--urls",
+    type=click.File(encoding="utf-8-sig", errors="replace"),
+    help="A list of pictures' URLs, one a line; `-` reads standard input.",
+)
 @options.exclude
 @options.analysis
+@crawl.fetching
 @options.collection
-def index(paths: tuple[str, ...], exclude: tuple[str, ...], **given: Any) -> None:
-    """Add folders or files to the collection, or bring it in step with them.
+def index(paths: tuple[str, ...], urls: TextIO | None, **given: Any) -> None:
+    """Add folders, files or pictures' URLs, or bring them in step.
 
     Only what changed since the last run is read. Files that are gone leave the collection, unless
     a whole PATH is missing or empty. Nothing on disk is changed.
     """
     from intarsia_gateway.cli.progress import ProgressBar, print_report
 
-    if not paths:
+    named = [path for path in paths if "://" in path and not os.path.lexists(path)]
+    local = [path for path in paths if path not in named]
+    listed = [line for line in map(str.strip, urls or ()) if line and not line.startswith("#")]
+    if not paths and not listed:
         raise click.UsageError("Give a PATH to index.")
     client = options.client_of(given)
-    options.require_known_or_present(client, paths)
+    options.require_known_or_present(client, local)
     options.apply_recipe(client, given)
+    reports = []
     with ProgressBar("Indexing") as bar:
-        report = client.index(*paths, exclude=exclude, observer=bar)
-    sys.exit(print_report(report))
+        if named or listed:
+            # A list may come from anywhere, so its hosts do not count as named by the operator.
+            rules = crawl.rules_of({**given, "min_side": 0, "trusted_seeds": len(named)})
+            reports.append(client.index_urls(*named, *listed, rules=rules, observer=bar))
+        if local:
+            reports.append(client.index(*local, exclude=given["exclude"], observer=bar))
+    sys.exit(max(map(print_report, reports)))
 
 
 @click.command()
@@ -64,7 +80,7 @@ def reindex(**given: Any) -> None:
     client = options.client_of(given)
     status = client.status()
     base = status.next_recipe if status.HasField("next_recipe") else status.recipe
-    recipe = options.recipe_of(given, base)
+    recipe = options.recipe_of(given, base, client.catalog.load_model)
     with ProgressBar("Reindexing") as bar:
         report = client.reindex(recipe, bar)
     click.echo(f"{report.indexed:,} analysed again. Recipe: {recipes.summary(recipe)}")

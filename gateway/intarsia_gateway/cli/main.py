@@ -8,7 +8,17 @@ import click
 
 from intarsia.errors import IntarsiaError
 from intarsia_gateway import logs
-from intarsia_gateway.cli import backup, index, search, segment, serve, status
+from intarsia_gateway.cli import (
+    backup,
+    crawl,
+    duplicates,
+    evaluate,
+    index,
+    search,
+    segment,
+    serve,
+    status,
+)
 from intarsia_gateway.cli.output import printable
 
 
@@ -38,13 +48,16 @@ class _Commands(click.Group):
     commands=[
         serve.serve,
         index.index,
+        crawl.crawl,
         search.search,
         segment.segment,
+        duplicates.duplicates,
         status.status,
         index.remove,
         index.reindex,
         backup.export,
         backup.import_,
+        evaluate.evaluate,
         serve.run,
     ],
 )

@@ -21,6 +21,7 @@ class ProgressBar(Observer):
     def __init__(self, activity: str) -> None:
         self._activity = activity
         self._bar: Any = None
+        self.failed = 0
 
     def __enter__(self) -> Self:
         return self
@@ -37,6 +38,7 @@ class ProgressBar(Observer):
     def answered(self, location: Location, response: IndexResponse) -> None:
         if self._bar is not None:
             self._bar.update()
+        self.failed += response.outcome == IndexResponse.OUTCOME_FAILED
         if verdict := _NAMED.get(response.outcome):
             tqdm.write(printable(f"{verdict}: {location.address}: {response.reason}"), sys.stderr)
 

@@ -60,8 +60,8 @@ _FIELDS = {
 def search(image: str | None, as_json: bool, **given: Any) -> None:
     """Search by picture, by parts of one, by colours or by facts.
 
-    IMAGE is a file, `-` for standard input, or the id of a stored image. It is not added to the
-    collection. Points and boxes are fractions of it, from its top left.
+    IMAGE is a file, a URL, `-` for standard input, or the id of a stored image. It is not added to
+    the collection. Points and boxes are fractions of it, from its top left.
 
     \b
     intarsia search boat.jpg
@@ -97,6 +97,10 @@ def _example(image: str | None, query: "Query") -> "Picture | None":
         return sys.stdin.buffer
     if image is None or (os.path.exists(image) and not os.path.isdir(image)):
         return image
+    if "://" in image:
+        from intarsia.sources.web.fetcher import fetch_picture
+
+        return fetch_picture(image, "IMAGE", trusted=True)
     if not is_image_id(image):
         raise InvalidArgument(f"IMAGE: {image!r} is neither a file nor an image's id")
     query.image_id = image

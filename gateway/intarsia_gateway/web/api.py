@@ -8,6 +8,7 @@ from aiohttp import web
 from intarsia.client import File, Picture
 from intarsia.errors import InvalidArgument, NotFound, require
 from intarsia.imaging.formats import FORMATS
+from intarsia.sources.web.fetcher import fetch_picture
 from intarsia.v1 import collection_pb2 as pb
 from intarsia.v1.catalog_pb2 import GetImageRequest, ImageView, IndexResponse
 from intarsia.v1.query_pb2 import Query, SearchResponse
@@ -36,8 +37,10 @@ def run_query(call: Call, query: Query, example: Picture | None = None) -> Searc
 
 
 def example_of(call: Call) -> Picture | None:
-    """The picture that a request brings."""
-    return call.upload
+    """The picture that a request brings, as a file or by URL."""
+    url = call.field("url")
+    require(not (url and call.upload), "url", "is given, and so is image")
+    return fetch_picture(url, "url") if url else call.upload
 
 
 def page_size(call: Call, default: int = 0) -> int:
@@ -49,15 +52,15 @@ def _require_only(call: Call, *known: str) -> None:
         raise InvalidArgument(f"{name[:40]}: is not a field here; use {', '.join(known)}")
 
 
-@routes.add("POST /api/v1/search", Audience.SEARCHERS, SearchResponse, ("image", "query"))
+@routes.add("POST /api/v1/search", Audience.SEARCHERS, SearchResponse, ("image", "url", "query"))
 def search(call: Call) -> SearchResponse:
     """Search by picture, regions, paint, words or facts."""
-    _require_only(call, "image", "query")
+    _require_only(call, "image", "url", "query")
     query = wire.from_json(call.field("query") or "{}", Query(), "query")
     return run_query(call, query, example_of(call))
 
 
-@routes.add("POST /api/v1/analyze", Audience.SEARCHERS, ImageView, ("image",))
+@routes.add("POST /api/v1/analyze", Audience.SEARCHERS, ImageView, ("image", "url"))
 def analyze(call: Call) -> ImageView:
     """Analyse a picture without storing it. A query can carry the analysis back."""
     example = example_of(call)

@@ -12,6 +12,7 @@ from intarsia.imaging.decode import Picture
 from intarsia.v1.analysis_pb2 import Analysis, Description, LabelMap, Recipe
 from intarsia.v1.catalog_pb2 import SearchRequest
 from intarsia.v1.collection_pb2 import ListImagesRequest, Record
+from intarsia.v1.descriptor_pb2 import DescribeTextRequest
 from intarsia.v1.matching_pb2 import GetRecipesRequest, GetRecordsRequest, RankRequest
 from intarsia.v1.query_pb2 import Hit, Query, SearchResponse
 from intarsia.v1.segmentation_pb2 import TraceRequest
@@ -78,6 +79,9 @@ class Search:
         request = RankRequest(query=_without_example(query), recipe=recipe)
         if example:
             request.whole.extend(example.description.whole)
+        if query.text:
+            words = DescribeTextRequest(text=query.text, recipe=recipe)
+            request.whole.append(self._analyser.descriptor.describe_text(words))
         # Two points in one region are one wish; as two, they would need two regions in a hit.
         wishes = [
             (n, r.unwanted) if n else i

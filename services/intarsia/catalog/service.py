@@ -98,6 +98,9 @@ class CatalogService:
         self._analyser.segmentation.warm_up()
         self._analyser.descriptor.warm_up()
         self._matching.warm_up()
+        recipe = self._matching.get_recipes(GetRecipesRequest()).current
+        if recipe.HasField("model"):
+            self.load_model(recipe.model)
 
     def check(self) -> None:
         """Raise Unavailable unless every service behind this one can work."""

@@ -105,6 +105,17 @@ def decode(file: IO[bytes], name: str = "") -> Picture:
         raise BadImage(f"damaged or cut short {format_name.upper()}: {error}") from error
 
 
+def claimed_size(file: IO[bytes]) -> tuple[int, int] | None:
+    """The size in a picture's header, if that can be read."""
+    try:
+        format_name = formats.sniff(file.read(formats.HEAD_BYTES))
+        return Image.open(file, formats=[_decoder(format_name)]).size if format_name else None
+    except Exception:  # `decode` will say what is wrong with it.
+        return None
+    finally:
+        file.seek(0)
+
+
 @functools.cache
 def _decoder(format_name: str) -> str:
     pillow_name = formats.FORMATS[format_name][0]

@@ -9,6 +9,7 @@ from intarsia.errors import FailedPrecondition, InvalidArgument, NotFound, requi
 from intarsia.layout import layout_of
 from intarsia.limits import MAX_LOCATION_BYTES, MAX_PAGE
 from intarsia.matching import facts, notes, paging, records
+from intarsia.matching.copies import CopyFinder
 from intarsia.matching.stores.base import (
     FORMAT_VERSION,
     Change,
@@ -28,7 +29,7 @@ class CollectionCalls:
     """Implements the calls whose messages are in protos/intarsia/v1/collection.proto."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._store, self._copies = store, CopyFinder(store)
 
     def get_status(self, request: pb.GetStatusRequest) -> pb.Status:
         store = self._store
@@ -203,7 +204,7 @@ class CollectionCalls:
         return pb.ImportResponse(images=images)
 
     def find_duplicates(self, request: pb.FindDuplicatesRequest) -> pb.FindDuplicatesResponse:
-        raise FailedPrecondition("duplicates: this collection's recipe keeps no signatures")
+        return self._copies.page(request)
 
     def _jobs(self) -> list[pb.Progress]:
         return list(map(pb.Progress.FromString, notes.values(self._store, notes.JOBS)))

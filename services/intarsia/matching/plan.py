@@ -1,17 +1,20 @@
 """Turns a query and its descriptors into the terms that a scan evaluates."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from intarsia import features, queries, recipes
+from intarsia import features, queries
 from intarsia.errors import FailedPrecondition, require
 from intarsia.layout import Array, Layout
+from intarsia.v1.analysis_pb2 import Feature
 from intarsia.v1.matching_pb2 import RankRequest
 from intarsia.v1.query_pb2 import Query
 
 REGIONS = "regions"
+_PERFECT_COSINE = 0.2
+_TEXT_GAIN = 30.0
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Term:
     # One per wanted probe; all terms' together sum to 1.
     importance: Array
     match_any: bool = False
+    # Taken off every d², down to 0.
+    slack: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ def score_of(cost: float) -> float:
 
 def default_tables(layout: Layout) -> list[str]:
     """The tables that searches need unless they name another BTC method."""
-    return list({REGIONS, _method_feature("auto", layout), _method_feature("btc", layout)})
+    return list({REGIONS, method_feature("auto", layout), method_feature("btc", layout)})
 
 
 def plan_for(request: RankRequest, layout: Layout) -> Plan:
@@ -54,16 +59,18 @@ def plan_for(request: RankRequest, layout: Layout) -> Plan:
     query = request.query
     require(len(request.probes) == len(query.regions), "probes", "must be one per query region")
     by_regions = any(not region.unwanted for region in query.regions)
-    whole, given = layout.whole.read(request.whole, 1, "whole", complete=False)
-    names = [_method_feature(query.method, layout)] if given and not by_regions else []
-    require(names or by_regions, "regions", "ruling out needs an example or a region to look for")
-    share = 1 / max(1, len(names) + by_regions)
-    terms = []
-    for name in names:
-        require(name in given, "whole", f"lacks {name}")
-        part = layout.whole.slices[name]
-        weights = layout.whole.unit[None, part] ** 2
-        terms.append(Term(name, _floats(whole[:, part]), _floats(weights), np.array([share])))
+    pictured = [feature for feature in request.whole if feature.name != features.TEXT]
+    worded = [feature for feature in request.whole if feature.name == features.TEXT][:1]
+    require(
+        bool(worded) == bool(query.text), "whole", "needs `text` if, and only if, the query has"
+    )
+    by_picture = bool(pictured) and not by_regions
+    wishes = len(worded) + by_picture + by_regions
+    require(wishes, "regions", "ruling out needs an example or a region to look for")
+    share = 1 / wishes
+    terms = [_text_term(feature, layout, share) for feature in worded]
+    if by_picture:
+        terms.append(_whole_term(method_feature(query.method, layout), pictured, layout, share))
     origins: list[tuple[int, set[str]]] = []
     if query.regions:
         terms.append(_region_term(request, layout, share, origins))
@@ -71,14 +78,35 @@ def plan_for(request: RankRequest, layout: Layout) -> Plan:
     return Plan(layout, terms, max_cost, origins)
 
 
-def _method_feature(method: str, layout: Layout) -> str:
-    space, level = queries.btc_method(method) or (recipes.DEFAULT_SPACE, recipes.BTC_LEVELS[-1])
+def method_feature(method: str, layout: Layout) -> str:
+    """The whole-image feature that a method compares."""
+    if not (btc := queries.btc_method(method)):
+        return features.auto_feature(layout.recipe)
+    space, level = btc
     if space not in layout.recipe.btc_spaces:
         raise FailedPrecondition(
             f"method: this collection keeps no BTC in {space}; "
             f"add it with `intarsia reindex --btc-spaces {space}` (or `all`)"
         )
     return features.btc_name(space, level)
+
+
+def _whole_term(name: str, given: list[Feature], layout: Layout, share: float) -> Term:
+    wanted = [feature for feature in given if feature.name == name]
+    require(wanted, "whole", f"lacks {name}")
+    codes, _ = layout.whole.read(wanted, 1, "whole", complete=False)
+    part = layout.whole.slices[name]
+    weights = layout.whole.unit[None, part] ** 2
+    return Term(name, _floats(codes[:, part]), _floats(weights), np.array([share]))
+
+
+def _text_term(text: Feature, layout: Layout, share: float) -> Term:
+    """Words and pictures are never close, so d² counts from the cosine of a perfect caption."""
+    vector = Feature(name=features.SUBJECT, values=text.values)
+    term = _whole_term(features.SUBJECT, [vector], layout, share)
+    step = np.float32(layout.whole.specs[features.SUBJECT].step)
+    weights = np.full_like(term.weights, _TEXT_GAIN * step**2)
+    return replace(term, weights=weights, slack=_TEXT_GAIN * 2 * (1 - _PERFECT_COSINE))
 
 
 def _region_term(

@@ -105,6 +105,7 @@ def scan(
     weights: Array,
     importance: Array,
     match_any: bool,
+    slack: float,
     priors: Array,
     id_ranks: Array,
     keep: int,
@@ -113,7 +114,8 @@ def scan(
     """Cost the images in rows `span`, which starts at a block; return the best `keep`, unsorted.
 
     `probes` and `weights` have a row per query region: first the wanted ones, which `importance`
-    weighs, then those ruled out. `priors[slot]` is added to an image's cost, so infinity leaves it
+    weighs, then those ruled out. `slack` is taken off each squared distance.
+    `priors[slot]` is added to an image's cost, so infinity leaves it
     out. Ties go to the lower of `id_ranks`, and no cost above `bound` is kept. The result is costs,
     slots, and each probe's region from 0. With `keep` 0, all costs are written to `priors` instead.
     """
@@ -141,6 +143,8 @@ def scan(
         for q in range(probe_count):
             columns = used[q, : (used_count[q] + 3) // 4 * 4]
             _squared_distances(blocks[block], probes[q], used_weights[q], columns, squared[q])
+            for i in range(BLOCK if slack else 0):
+                squared[q, i] = max(squared[q, i] - f32(slack), f32(0))
         for q in range(wanted):
             for i in range(BLOCK):
                 closest[i] = min(closest[i], squared[q, i]) if q else squared[q, i]

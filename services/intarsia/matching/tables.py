@@ -37,9 +37,8 @@ class Table:
             self._dtype, self._width = np.dtype(np.uint8), layout.regions.width
             self.span = slice(layout.whole_record.itemsize, None)
         else:
-            field, offset = layout.whole_record.fields[name][:2]  # type: ignore[index]
-            self._dtype, self._width = field.base, field.shape[0]
-            self.span = slice(offset, offset + field.itemsize)
+            field = layout.whole_record[name]
+            self._dtype, self._width, self.span = field.base, field.shape[0], layout.span(name)
         self.rows = (*self._empty(expected_rows // BLOCK + 1), 0)
 
     def append(self, slots: Sequence[int], spans: Sequence[bytes]) -> None:
@@ -87,13 +86,23 @@ def rank_packed(
     plan: Plan, ids: Sequence[str], packed: Sequence[bytes], count: int
 ) -> list[Ranked]:
     """Rank images given by their packed codes. Slots are indexes into `ids`."""
-    rows = {}
-    for term in plan.terms:
-        table = Table(plan.layout, term.table)
-        table.append(range(len(ids)), [codes[table.span] for codes in packed])
-        rows[term.table] = table.rows
+    rows = {term.table: rows_of(plan.layout, term.table, packed) for term in plan.terms}
     id_ranks = np.array([id_rank(image_id) for image_id in ids], np.int64)
     return rank(plan, rows, np.zeros(len(ids), np.float32), id_ranks, count)
+
+
+def rows_of(layout: Layout, name: str, packed: Sequence[bytes]) -> Rows:
+    """One table of images given by their packed codes. Slots are indexes into `packed`."""
+    table = Table(layout, name)
+    table.append(range(len(packed)), [codes[table.span] for codes in packed])
+    return table.rows
+
+
+def costs_of(term: Term, rows: Rows, slots: int) -> Array:
+    """Every image's cost by one term."""
+    costs = np.zeros(slots, np.float32)
+    _scan(term, rows, costs, np.zeros(slots, np.int64), 0, np.inf)
+    return costs
 
 
 def _scan(
@@ -104,7 +113,7 @@ def _scan(
     def part(span: tuple[int, int]) -> tuple[Array, Array, Array]:
         return scan(
             blocks, owners, span, term.probes, term.weights, term.importance, term.match_any,
-            priors, id_ranks, keep, bound,
+            term.slack, priors, id_ranks, keep, bound,
         )  # fmt: skip
 
     shares = max(1, min(cores.available(), end * term.probes.size // _PARALLEL_CODES))

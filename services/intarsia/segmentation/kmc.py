@@ -11,6 +11,7 @@ from intarsia.segmentation.components import label_components
 f32 = np.float32
 # In L*a*b* units: the spread of a flat image, whose noise must not count as colour.
 _MIN_COLOR_SPREAD = 2.0
+_GRID_CENTRES = 150
 _KMEANS_ROUNDS = 4
 _KMEANS_SAMPLES = 1000
 # Centres have settled when none moves further, in L*a*b* units or pixels.
@@ -18,16 +19,15 @@ _SETTLED = 0.5
 
 
 def segment(
-    lab: Array, clusters: int, rounds: int, spatial_weight: float, lightness: float, min_area: float
+    planes: Array, spread: float, clusters: int, rounds: int, spatial_weight: float, min_area: float
 ) -> Array:
-    """Label a (3, height, width) L*a*b* picture with regions from 1; 0 is in no region.
+    """Label the planes and spread that `smoothed` gave with regions from 1; 0 is in no region.
 
     `clusters` is the K that it starts from and `rounds` caps steps 2 to 4. `spatial_weight` is
-    λ2/λ1, `lightness` multiplies L*, and components under `min_area` of the picture are dropped.
+    λ2/λ1, and components under `min_area` of the picture are dropped.
     """
-    planes, color_spread = smoothed(lab, lightness)
     _, height, width = planes.shape
-    pull = spatial_weight * color_spread / np.sqrt((height**2 + width**2) / 12)
+    pull = spatial_weight * spread / np.sqrt((height**2 + width**2) / 12)
     centres = _opening_centres(planes, clusters)
     everywhere = height + width
     centres = region_means(planes, assign(planes, centres, 0.0, everywhere), clusters)
@@ -139,3 +139,36 @@ def _opening_centres(planes: Floats3, clusters: int) -> Array:
     for _ in range(_KMEANS_ROUNDS):
         centres = region_means(samples, assign(samples, centres, 0.0, 2 * count), clusters)
     return centres
+
+
+@kernel
+def fine_regions(
+    planes: Floats3, spread: float, rounds: int, spatial_weight: float
+) -> tuple[Array, int]:
+    """KMC from a grid of about 150 centres, each competing only nearby: labels and their count.
+
+    Components too small to be regions join a neighbour, so that every pixel has a label.
+    """
+    _, height, width = planes.shape
+    step = max(2.0, np.sqrt(height * width / _GRID_CENTRES), max(height, width) / _GRID_CENTRES)
+    rows, columns = max(1, round(height / step)), max(1, round(width / step))
+    cell_rows, cell_columns = (
+        np.arange(height) * rows // height,
+        np.arange(width) * columns // width,
+    )
+    labels = np.empty((height, width), np.uint8)
+    for y in range(height):
+        for x in range(width):
+            labels[y, x] = cell_rows[y] * columns + cell_columns[x] + 1
+    count = rows * columns
+    for _ in range(rounds):
+        centres = region_means(planes, labels, count)
+        labels = assign(planes, centres, spatial_weight * spread / step, max(8, round(step)))
+    labels, count = label_components(labels, round(step * step / 6), 255)
+    flat = labels.reshape(-1)
+    first = np.argmax(flat > 0)
+    flat[:first] = flat[first]
+    for at in range(first, len(flat)):
+        if not flat[at]:
+            flat[at] = flat[at - 1] if at % width else flat[at - width]
+    return labels, count

@@ -1,12 +1,13 @@
 """The Segmentation service."""
 
 import functools
+import math
 
 import numpy as np
 
 from intarsia import rasters, recipes
 from intarsia.errors import require_range
-from intarsia.limits import MAX_PAGE, MAX_PICTURES_PER_CALL
+from intarsia.limits import MAX_PAGE, MAX_PICTURES_PER_CALL, MAX_REGIONS
 from intarsia.rasters import Raster
 from intarsia.v1.analysis_pb2 import Outline, SegmenterParameters
 from intarsia.v1.segmentation_pb2 import (
@@ -39,7 +40,7 @@ class SegmentationService:
         response = TraceResponse()
         for index, item in enumerate(request.items):
             labels, count = rasters.labels_of(item.label_map, f"items[{index}].label_map")
-            require_range(len(item.regions), f"number of items[{index}].regions", 0, 64)
+            require_range(len(item.regions), f"number of items[{index}].regions", 0, MAX_REGIONS)
             for region in item.regions:
                 require_range(region, f"items[{index}].regions", 1, count)
                 response.outlines.append(_outline(labels.tobytes(), labels.shape, region))
@@ -56,16 +57,21 @@ class SegmentationService:
 
 def _find_regions(rgb: Raster, parameters: SegmenterParameters) -> Raster:
     from intarsia.imaging.planes import lab_planes
-    from intarsia.segmentation import kmc
+    from intarsia.segmentation import kmc, merging
 
     width, height = rasters.fitted(rgb.shape[1], rgb.shape[0], parameters.long_side)
-    return kmc.segment(
-        lab_planes(rgb, height, width),
-        parameters.clusters,
-        parameters.rounds,
-        parameters.spatial_weight,
-        parameters.lightness_weight,
-        parameters.min_area,
+    lab = lab_planes(rgb, height, width)
+    planes, spread = kmc.smoothed(lab, parameters.lightness_weight)
+    rounds, weight, min_area = parameters.rounds, parameters.spatial_weight, parameters.min_area
+    if not (threshold := min(parameters.merge_threshold, 1 - 1e-9)):
+        return kmc.segment(planes, spread, parameters.clusters, rounds, weight, min_area)
+    return merging.merge(
+        merging.pixel_planes(lab, planes),
+        *kmc.fine_regions(planes, spread, rounds, weight),
+        merging.network(),
+        math.log(threshold / (1 - threshold)),
+        min_area,
+        MAX_REGIONS,
     )
 
 

@@ -48,6 +48,7 @@ class Report:
     # Unchanged files that an earlier run had skipped.
     skipped_before: int = 0
     gone: int = 0
+    pages: int = 0
     # Whole folders or sites that could not be read, in words.
     warnings: list[str] = field(default_factory=list)
 
@@ -59,6 +60,10 @@ class Report:
     def failed(self) -> int:
         return self.outcomes[IndexResponse.OUTCOME_FAILED]
 
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
     def summary(self) -> str:
         counts = {
             "already known": self.outcomes[IndexResponse.OUTCOME_KNOWN],
@@ -68,6 +73,7 @@ class Report:
             "unsupported": self.outcomes[IndexResponse.OUTCOME_UNSUPPORTED],
             "kept out": self.outcomes[IndexResponse.OUTCOME_REMOVED],
             "skipped as before": self.skipped_before,
+            "pages read": self.pages,
         }
         rest = [f"{count:,} {name}" for name, count in counts.items() if count]
         return ", ".join([f"{self.indexed:,} indexed", *rest])

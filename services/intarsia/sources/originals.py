@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from intarsia import locations
-from intarsia.image_ids import IdHasher
-from intarsia.limits import CHUNK_BYTES
+from intarsia.image_ids import id_of
 from intarsia.sources.feed import open_regular
 from intarsia.sources.walk import is_within
 from intarsia.v1.collection_pb2 import Image, Source
@@ -47,12 +46,11 @@ class Originals:
         """The original, checked against the image's id, and its file name."""
         for path in self.paths(image, sources):
             try:
-                file, hasher = open_regular(path), IdHasher()
-                while data := file.read(CHUNK_BYTES):
-                    hasher.update(data)
+                file = open_regular(path)
+                found = id_of(file)
             except OSError:
                 continue
-            if hasher.image_id() == image.id:
+            if found == image.id:
                 file.seek(0)
                 return file, locations.shown(os.path.basename(path))
             file.close()

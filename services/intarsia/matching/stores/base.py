@@ -108,6 +108,9 @@ class Store(Protocol):
     def all_codes(self, recipe: str, span: slice) -> Iterator[list[tuple[str, bytes]]]:
         """Batches of id and a span of the packed codes, for every image."""
 
+    def with_copies(self) -> list[str]:
+        """The ids of the images that have more than one location."""
+
     def get_notes(self, keys: Collection[bytes]) -> dict[bytes, Note]:
         """Those of the notes that exist."""
 

@@ -172,6 +172,11 @@ class EmbeddedStore:
             (span.start + 1, span.stop - span.start, recipe),
         )
 
+    def with_copies(self) -> list[str]:
+        several = "SELECT image FROM locations GROUP BY image HAVING count(*) > 1"
+        batches = self._batches(f"SELECT id FROM images WHERE number IN ({several})", ())
+        return [image_id for batch in batches for (image_id,) in batch]
+
     def get_notes(self, keys: Collection[bytes]) -> dict[bytes, Note]:
         with self._database.reading() as db:
             rows = db.execute(f"SELECT * FROM notes WHERE key IN ({_marks(keys)})", tuple(keys))

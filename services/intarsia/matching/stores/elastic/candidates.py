@@ -81,14 +81,14 @@ class Ranking:
 
     def _nearest(self, position: int, depth: int) -> dict[str, float]:
         """Least distances by id, for the nearest images of one probe."""
-        knn = documents.knn_clause(self._plan.layout, *self._probes[position])
+        term, row = self._probes[position]
+        knn, gain = documents.knn_clause(self._plan.layout, term, row)
         knn |= {"k": depth, "num_candidates": depth, "filter": self._filters}
         with_codes = not self._is_joint and depth <= 2 * _FIRST_FETCH
         hits = self._hits({"knn": knn, "size": depth}, with_codes)
-        return {
-            hit["fields"]["id"][0]: math.sqrt(max(0, (1 / hit["_score"] - 1) * 0.9999 - _ROUNDING))
-            for hit in hits
-        }
+        squared = gain * (1 / np.array([hit["_score"] for hit in hits], float) - 1)
+        least = np.sqrt(np.maximum(squared * (1 - _ROUNDING) - _ROUNDING - term.slack, 0))
+        return dict(zip((hit["fields"]["id"][0] for hit in hits), least.tolist(), strict=True))
 
     def _fetch(self, ids: Sequence[str]) -> None:
         if wanted := [image_id for image_id in ids if image_id not in self.codes]:

@@ -30,6 +30,7 @@ IMAGES_MAPPING: Json = {
         "id": _KEYWORD,
         "format": _TERM,
         "recipes": _TERM,
+        "has_copies": {"type": "boolean"},
         **{name: {"type": "long"} for name in (*facts.NUMBERS, *facts.DATES)},
         # The Image message with its locations: the truth that the searchable fields come from.
         "image": _BLOB,
@@ -59,6 +60,7 @@ def recipe_mapping(layout: Layout) -> Json:
     vectors = {
         _field_name(spec.name): vector(spec.width, "l2_norm")
         for spec in layout.whole.specs.values()
+        if spec.is_ranked
     }
     width = layout.regions.width + len(layout.regions.specs) + 1
     vectors[REGIONS] = {"type": "nested", "properties": {"v": vector(width, "max_inner_product")}}
@@ -107,6 +109,7 @@ class Document:
             "thumbnail": self.thumbnail,
             "locations": locations,
             "recipes": list(analyses),
+            "has_copies": len(locations) > 1,
             "analyses": analyses,
             "vectors": {n: _vectors(layouts[n], decoded(a["codes"])) for n, a in analyses.items()},
         }
@@ -150,20 +153,21 @@ def filters(conditions: Conditions) -> list[Json]:
     return [*clauses, nested_locations(*local)] if local else clauses
 
 
-def knn_clause(layout: Layout, term: Term, row: int) -> Json:
-    """A kNN search for one probe, whose score is 1 / (1 + d²) for the weighted distance d.
+def knn_clause(layout: Layout, term: Term, row: int) -> tuple[Json, float]:
+    """A kNN search for one probe, and a gain g: its score is 1 / (1 + d² / g) at distance d.
 
     kNN knows no weights, but −d² is an inner product: a region is stored as [x, ‖x_f‖² for each
     feature f, 1], and the query is [2 w q, −w_f for each f, −Σ w q²].
     """
     name, probe = f"vectors.{layout.fingerprint}", term.probes[row].astype(np.float64)
     if term.table != REGIONS:
-        vector = probe * layout.whole.unit[layout.whole.slices[term.table]]
-        return {"field": f"{name}.{_field_name(term.table)}", "query_vector": vector.tolist()}
+        unit = layout.whole.unit[layout.whole.slices[term.table]]
+        field, gain = f"{name}.{_field_name(term.table)}", term.weights[row, 0] / unit[0] ** 2
+        return {"field": field, "query_vector": (probe * unit).tolist()}, float(gain)
     weights, probe = term.weights[row].astype(np.float64), probe - _MIDDLE
     per_feature = (weights / layout.regions.unit**2)[_starts(layout)]
     vector = np.concatenate([2 * weights * probe, -per_feature, [-(weights * probe**2).sum()]])
-    return {"field": f"{name}.{REGIONS}.v", "query_vector": vector.tolist()}
+    return {"field": f"{name}.{REGIONS}.v", "query_vector": vector.tolist()}, 1
 
 
 def _field_name(feature: str) -> str:
@@ -179,6 +183,7 @@ def _vectors(layout: Layout, codes: bytes) -> Json:
     vectors: dict[str, Any] = {
         _field_name(name): _floats(whole[name] * layout.whole.unit[part])
         for name, part in layout.whole.slices.items()
+        if layout.whole.specs[name].is_ranked
     }
     rows = layout.region_codes(codes) - float(_MIDDLE)
     norms = np.add.reduceat((rows * layout.regions.unit) ** 2, _starts(layout), axis=1)

@@ -150,6 +150,10 @@ class ElasticStore:
         for hits in self._scroll({"term": {"recipes": recipe}}, field):
             yield [(hit["sort"][0], decoded(hit["fields"][field][0])[span]) for hit in hits]
 
+    def with_copies(self) -> list[str]:
+        batches = self._scroll({"term": {"has_copies": True}}, "id")
+        return [hit["sort"][0] for hits in batches for hit in hits]
+
     def get_notes(self, keys: Collection[bytes]) -> dict[bytes, Note]:
         found = self._cluster.get(self._notes, list(map(_note_id, keys)))
         return {note.key: note for note in map(_note_in, found.values())}

@@ -1,0 +1,105 @@
+"""The `evaluate` command."""
+
+import csv
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from intarsia.errors import require
+from intarsia_gateway.cli import options
+from intarsia_gateway.cli.output import print_table, printable
+
+if TYPE_CHECKING:
+    from intarsia.evaluation.runs import Evaluation
+
+_PAPER_QUERIES = 5
+
+
+# fmt: off
+@click.command()
+@click.argument("folder", type=click.Path(True, file_okay=False, path_type=Path), metavar="DIR")
+@click.option("--method", "methods", multiple=True, metavar="METHOD",
+              help="auto, btc, btc:SPACE:LEVEL or all; with masks point, box or text. Repeatable.")
+@click.option("--queries", type=click.Choice(["all", "paper"]), default="all", show_default=True,
+              help="Every image as a query, or the paper's 5 random ones a class.")
+@click.option("--seed", type=int, default=0, show_default=True, help="Seed for `--queries paper`.")
+@click.option("--at", "cutoffs", type=click.IntRange(1), multiple=True, default=[10], metavar="K",
+              show_default=True, help="Report precision and recall after K results. Repeatable.")
+@click.option("--grey", is_flag=True, help="Turn the pictures grey first.")
+@click.option("--skip-class", multiple=True, metavar="NAME", help="Point at nothing of this class.")
+@click.option("--per-class", is_flag=True, help="Add a row for each class to the table.")
+@options.json_output
+@click.option("--csv", "as_csv", is_flag=True, help="Print every row as CSV.")
+@click.option("--html", type=click.File("w", "utf-8"), help="Also write a report with figures.")
+@options.recipe_name
+@options.model
+# fmt: on
+def evaluate(folder: Path, methods: tuple[str, ...], **given: Any) -> None:
+    """Measure search or segmentation quality on labelled pictures.
+
+    No collection is read or changed. DIR's layout picks the protocol:
+
+    \b
+    CLASS/*                       whole-image search; a class's images are relevant
+    images/ and labels/STEM.png   pointing at regions; a class number per pixel, 0 for none
+    images/ and segments/STEM-N.png   segmentation, against people's own
+    """
+    from intarsia import recipes
+    from intarsia.evaluation import classes
+    from intarsia.evaluation.runs import Evaluation
+    from intarsia.wiring import Services
+    from intarsia_gateway.cli.progress import ProgressBar
+
+    with ProgressBar("Analysing") as bar, Services(options.wiring_of(given)) as services:
+        evaluation = Evaluation(folder, services, bar, given["grey"])
+        protocol = evaluation.protocol
+        require(protocol != "pointing" or not given["grey"], "--grey", "does not go with pointing")
+        alone = given["recipe"] or given["model"] or protocol == "classes"
+        for name in [given["recipe"] or "default"] if alone else recipes.NAMES:
+            load_model = services.get("descriptor").load_model
+            recipe = options.recipe_of({**given, "recipe": name}, recipes.named(), load_model)
+            if protocol == "classes":
+                each = _PAPER_QUERIES if given["queries"] == "paper" else 0
+                chosen = classes.expanded(methods or ["auto", "btc"])
+                evaluation.by_classes(recipe, chosen, given["cutoffs"], each, given["seed"])
+            elif protocol == "pointing":
+                evaluation.by_pointing(name, recipe, methods or ["point"], given["skip_class"])
+            else:
+                evaluation.by_segments(name, recipe)
+    _print(evaluation, given)
+    if given["html"]:
+        from intarsia_gateway.report import report_html
+
+        given["html"].write(report_html(evaluation))
+    sys.exit(1 if bar.failed else 0)
+
+
+def _print(evaluation: "Evaluation", given: options.Options) -> None:
+    import orjson
+
+    if given["as_json"]:
+        results = [
+            {"method": r.method, **r.measures[""], "classes": {c: m for c, m in r.measures.items() if c}}
+            for r in evaluation.results
+        ]
+        reply = {"protocol": evaluation.protocol, "images": evaluation.images, "results": results}
+        return click.echo(orjson.dumps(reply, option=orjson.OPT_INDENT_2))
+    names = list(evaluation.results[0].measures[""])
+    rows = [
+        [result.method, name or "(all)", *(_figure(measures.get(n)) for n in names)]
+        for result in evaluation.results
+        for name, measures in result.measures.items()
+        if not name or given["per_class"] or given["as_csv"]
+    ]
+    for row in rows:
+        # A spreadsheet would run a class name that starts like a formula.
+        is_formula = given["as_csv"] and row[1].lstrip().startswith(tuple("=+-@"))
+        row[1] = "'" * is_formula + printable(row[1])
+    rows.insert(0, ["method", "class", *names])
+    return csv.writer(sys.stdout).writerows(rows) if given["as_csv"] else print_table(rows)
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)

@@ -1,0 +1,227 @@
+"""One round of a crawl: sitemaps, then pages breadth first, with their pictures as they turn up."""
+
+import asyncio
+import contextlib
+import fnmatch
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from yarl import URL
+
+from intarsia.sources.feed import Report
+from intarsia.sources.jobs import Job
+from intarsia.sources.web import pages, revisits, urls
+from intarsia.sources.web.fetcher import Fetcher, FetchError, Reply, Wanted
+from intarsia.sources.web.frontier import IMAGE, LISTED, PAGE, SHUNNED, SITEMAP, Frontier, Target
+from intarsia.sources.web.harvest import Harvest
+from intarsia.sources.web.pages import Contents
+from intarsia.sources.web.politeness import HostLeft, PoliteFetcher
+from intarsia.sources.web.rules import CrawlRules
+from intarsia.v1.collection_pb2 import GetStatusRequest, PutSourceRequest, Source
+
+if TYPE_CHECKING:
+    from intarsia.catalog.service import CatalogService
+
+_WANTED = {
+    PAGE: Wanted(10_000_000, "text/html,application/xhtml+xml,*/*;q=0.1", urls.is_page_type),
+    SITEMAP: Wanted(pages.MAX_SITEMAP_BYTES),
+}
+_MAX_SITEMAPS = 1000
+_MAX_SITEMAP_DEPTH = 3
+_PAGES_A_STEP = 16
+_IMAGES_A_STEP = 2000
+
+
+def crawl(
+    catalog: "CatalogService",
+    seeds: Sequence[str],
+    rules: CrawlRules,
+    folder: Path,
+    job: Job,
+    kind: str = PAGE,
+) -> Report:
+    """Crawl from pages, or with the kind IMAGE fetch just those pictures. `folder` keeps state."""
+    starts = [urls.named(seed, "URL") for seed in seeds]
+    trusted = [urls.named(f"http://{name}", "--allow-private") for name in rules.allow_private]
+    endpoints = {urls.endpoint(url) for url in [*trusted, *starts[: rules.trusted_seeds]]}
+    name = hashlib.sha256("\n".join([kind, *sorted(map(str, starts))]).encode()).hexdigest()[:16]
+
+    async def run(frontier: Frontier) -> Report:
+        async with Fetcher(endpoints, rules.timeout) as fetcher:
+            web = PoliteFetcher(fetcher, rules.delay, rules.connections)
+            return await _Round(catalog, web, frontier, rules, job).run(starts, kind)
+
+    with contextlib.closing(Frontier(folder / f"{name}.sqlite")) as frontier:
+        return asyncio.run(run(frontier))
+
+
+class _Round:
+    def __init__(
+        self,
+        catalog: "CatalogService",
+        web: PoliteFetcher,
+        frontier: Frontier,
+        rules: CrawlRules,
+        job: Job,
+    ) -> None:
+        self._catalog, self._web, self._frontier, self._rules = catalog, web, frontier, rules
+        self._report = Report()
+        self._harvest = Harvest(
+            catalog, web, frontier, job, self._report, rules.min_side, self._is_wanted
+        )
+        # Source ids by site.
+        self._sources: dict[str, str] = {}
+
+    async def run(self, starts: list[URL], kind: str) -> Report:
+        frontier, rules = self._frontier, self._rules
+        starts = self._register(starts)
+        with frontier.step():
+            frontier.add(Target(kind, str(url), self._sources[urls.site_of(url)]) for url in starts)
+        if kind == PAGE:
+            await self._find_sitemaps(starts)
+        while sitemaps := frontier.pending(
+            SITEMAP, min(1, _MAX_SITEMAPS - frontier.finished(SITEMAP))
+        ):
+            await self._read(sitemaps)
+        await self._take_images()
+        while batch := frontier.pending(
+            PAGE, min(_PAGES_A_STEP, rules.max_pages - frontier.finished(PAGE))
+        ):
+            await self._read(batch)
+            await self._take_images()
+        if kind == PAGE:
+            await self._settle_the_rest()
+            self._report.pages = frontier.finished(PAGE)
+        frontier.end_round()
+        return self._report
+
+    def _register(self, starts: list[URL]) -> list[URL]:
+        """Make a source of each site, and leave out those that were removed."""
+        stored = {
+            source.id: source for source in self._catalog.get_status(GetStatusRequest()).sources
+        }
+        for site, url in {urls.site_of(url): url for url in starts}.items():
+            source_id, origin = f"site:{site}"[:200], str(url.origin())
+            if source_id not in stored:
+                source = Source(id=source_id, kind="site", root=origin.encode(), address=origin)
+                self._catalog.put_source(PutSourceRequest(source=source))
+            elif stored[source_id].removed_paths:
+                self._report.warn(f"{origin} was removed; `intarsia remove --undo` lets it back in")
+                continue
+            self._sources[site] = source_id
+            self._harvest.load(source_id)
+        return [url for url in starts if urls.site_of(url) in self._sources]
+
+    async def _find_sitemaps(self, starts: list[URL]) -> None:
+        for origin in dict.fromkeys(url.origin() for url in starts):
+            with contextlib.suppress(FetchError):  # The site's first page will tell of this.
+                listed = list((await self._web.robots(origin)).sitemaps) or ["/sitemap.xml"]
+                found = filter(None, (urls.absolute(text, origin) for text in listed))
+                source = self._sources[urls.site_of(origin)]
+                with self._frontier.step():
+                    self._frontier.add(Target(SITEMAP, str(url), source) for url in found)
+
+    async def _take_images(self) -> None:
+        while targets := self._frontier.pending(IMAGE, _IMAGES_A_STEP):
+            await self._harvest.take(targets)
+
+    async def _read(self, targets: list[Target]) -> None:
+        """Fetch together, then record in order, so that timing decides nothing."""
+        results = await asyncio.gather(*map(self._contents, targets))
+        with self._frontier.step():
+            for target, (validators, contents) in zip(targets, results, strict=True):
+                self._frontier.remember(target.kind, target.url, validators, contents)
+                self._frontier.add(self._next_targets(target, contents))
+            self._frontier.finish(targets)
+
+    async def _contents(self, target: Target) -> tuple[list[str], Contents]:
+        """What a page or sitemap offers now, or failing that what it offered last."""
+        before = self._frontier.recall(target.kind, target.url) or ([], Contents())
+        url, is_seed = URL(target.url, encoded=True), target.kind == PAGE and not target.depth
+        if target.depth > self._rules.depth and target.kind == PAGE:
+            return before
+        permits = self._is_ours if target.kind == PAGE else lambda _: True
+        try:
+            if not permits(url) and not is_seed:
+                return before
+            reply = await self._web.get(
+                url,
+                _WANTED[target.kind],
+                revisits.conditions(before[0]),
+                lambda u: u == url or permits(u),
+            )
+            if reply.status == 200:
+                return revisits.validators_of(reply), await asyncio.to_thread(
+                    _parsed, target, reply
+                )
+            if reply.status != revisits.NOT_MODIFIED:
+                before = ([], Contents()) if reply.status in revisits.GONE else before
+                raise FetchError(f"answers HTTP {reply.status}")
+        except HostLeft as problem:
+            self._report.warn(f"{problem}; nothing of it was removed")
+        except FetchError as problem:
+            if is_seed:
+                self._report.warn(f"{url}: {problem}")
+        return before
+
+    def _next_targets(self, origin: Target, contents: Contents) -> Iterator[Target]:
+        depth = 1 if origin.kind == SITEMAP else origin.depth + 1
+        if origin.depth < _MAX_SITEMAP_DEPTH:
+            yield from (
+                Target(SITEMAP, url, origin.source, origin.depth + 1) for url in contents.sitemaps
+            )
+        for text in contents.pages if depth <= self._rules.depth else ():
+            if self._is_ours(url := URL(text, encoded=True)):
+                page = origin.url if origin.kind == PAGE and contents.indexable else ""
+                yield Target(
+                    PAGE, text, self._sources[urls.site_of(url)], depth, page, contents.title
+                )
+        kind = LISTED if origin.kind == SITEMAP else IMAGE if contents.indexable else SHUNNED
+        for text, page, alt in contents.images:
+            title = origin.title if text == origin.url else contents.title
+            if self._is_wanted(URL(text, encoded=True)):
+                yield Target(kind, text, origin.source, depth, page, title, alt)
+
+    async def _settle_the_rest(self) -> None:
+        """Pictures that only a sitemap lists, and known ones that no page led to this time."""
+        frontier = self._frontier
+        while listed := frontier.pending(LISTED, _IMAGES_A_STEP):
+            with frontier.step():
+                for target in listed:
+                    _, page = frontier.recall(PAGE, target.page) or ([], Contents())
+                    if self._rules.depth and self._is_ours(URL(target.page, encoded=True)):
+                        kind = IMAGE if page.indexable else SHUNNED
+                        frontier.add([target._replace(kind=kind, title=page.title)])
+                frontier.finish(listed)
+        unseen = [Target(IMAGE, url, source) for source, url in self._harvest.known]
+        for target in unseen:
+            if frontier.has(SHUNNED, target.url) and not frontier.has(IMAGE, target.url):
+                await self._harvest.forget(target)
+        with frontier.step():
+            known = (t for t in unseen if (t.source, t.url) in self._harvest.known)
+            frontier.add(t for t in known if self._is_wanted(URL(t.url, encoded=True)))
+        await self._take_images()
+
+    def _is_wanted(self, url: URL) -> bool:
+        return not _matches(url, self._rules.exclude)
+
+    def _is_ours(self, url: URL) -> bool:
+        included = not self._rules.include or _matches(url, self._rules.include)
+        return urls.site_of(url) in self._sources and included and self._is_wanted(url)
+
+
+def _parsed(target: Target, reply: Reply) -> Contents:
+    if target.kind == SITEMAP:
+        return pages.read_sitemap(reply.url, reply.data())
+    if reply.media_type.startswith("image/") and (target.page or not target.depth):
+        # A link with no telling ending has led to a picture.
+        return Contents(images=[(target.url, target.page, "")])
+    robots = reply.headers.getall("X-Robots-Tag", ())
+    return pages.read_page(reply.url, reply.data(), reply.headers.get("Content-Type", ""), robots)
+
+
+def _matches(url: URL, patterns: Sequence[str]) -> bool:
+    texts = (str(url), url.path_qs, url.name) if patterns else ()
+    return any(fnmatch.fnmatchcase(text, pattern) for pattern in patterns for text in texts)

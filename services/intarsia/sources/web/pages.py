@@ -1,0 +1,186 @@
+"""Finds the links and pictures of an HTML page or a sitemap."""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from lxml import etree
+from w3lib.encoding import html_to_unicode
+from yarl import URL
+
+from intarsia.imaging.formats import FORMATS, has_picture_suffix
+from intarsia.sources.web import urls
+from intarsia.sources.web.fetcher import AGENT, Refused
+from intarsia.sources.web.politeness import robot_rules
+
+MAX_SITEMAP_BYTES = 52_428_800
+_MAX_REFERENCES = 50_000
+_MAX_TEXT = 500
+# Twice the working size: enough to analyse, and to be worth a click.
+_SUITABLE_WIDTH = 768
+_SOURCES = ("data-src", "data-lazy-src", "data-original", "data-lazy", "src")
+_SOURCE_SETS = ("data-srcset", "data-lazy-srcset", "srcset")
+_PREVIEWS = ("og:image", "og:image:url", "twitter:image")
+_DECODABLE = {"", *(media_type for _, media_type, _ in FORMATS.values())}
+# As HTML has it, a candidate's URL may hold commas, though not at its end.
+_CANDIDATE = re.compile(r"([^\s,](?:\S*[^\s,])?)(?:,|\s+([^,]*)|$)")
+
+
+@dataclass
+class Contents:
+    """What a page or sitemap offers."""
+
+    title: str = ""
+    # False if it forbids indexing its pictures.
+    indexable: bool = True
+    pages: list[str] = field(default_factory=list)
+    sitemaps: list[str] = field(default_factory=list)
+    # Each picture's URL, its page's URL, and its alternative text.
+    images: list[tuple[str, str, str]] = field(default_factory=list)
+
+
+def read_page(url: URL, data: bytes, content_type: str, robot_headers: Iterable[str]) -> Contents:
+    """The contents of an HTML page, as far as its robots rules offer them."""
+    encoding, text = html_to_unicode(content_type, data)
+    found = _PageEvents()
+    # Events and no tree, so that neither time nor depth depends on how the tags nest.
+    parser = etree.HTMLParser(target=found, encoding="utf-8", huge_tree=True)
+    etree.fromstring(text.encode() or b" ", parser)
+    rules = robot_rules([*robot_headers, *found.robot_tags])
+    base = urls.absolute(found.base or "", url) or url
+    encoding = "utf-8" if encoding.startswith("utf") else encoding
+    pages: dict[str, None] = {}
+    alts: dict[str, str] = {}
+    for reference, is_link, alt in found.references[:_MAX_REFERENCES]:
+        target = urls.absolute(reference, base, encoding)
+        if not target or (is_link and "nofollow" in rules):
+            continue
+        if has_picture_suffix(target.path) or not (is_link or target.suffix.lower() == ".svg"):
+            alts[str(target)] = alts.get(str(target)) or _tidy(alt)
+        elif is_link and urls.may_be_page(target):
+            pages[str(target)] = None
+    return Contents(
+        title=_tidy("".join(found.title)),
+        indexable=not rules & {"noindex", "noimageindex"},
+        pages=list(pages),
+        images=[(image, str(url), alt) for image, alt in alts.items()],
+    )
+
+
+def read_sitemap(url: URL, data: bytes) -> Contents:
+    """The contents of a sitemap or sitemap index, which may be gzipped or plain text."""
+    contents = Contents()
+    try:
+        if data.startswith(b"\x1f\x8b"):
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_SITEMAP_BYTES + 1)
+        if len(data) > MAX_SITEMAP_BYTES:
+            raise Refused("the sitemap unpacks to more than 50 MB")
+        if data.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"http"):
+            lines = data.decode("utf-8-sig", "replace").split()[:_MAX_REFERENCES]
+            return Contents(pages=[str(page) for page in map(urls.absolute, lines) if page])
+        options = {"resolve_entities": False, "no_network": True, "recover": True}
+        tags = ("{*}url", "{*}sitemap")
+        entries = etree.iterparse(io.BytesIO(data.lstrip()), tag=tags, **options)  # type: ignore[call-overload]
+        for _, (_, entry) in zip(range(_MAX_REFERENCES), entries, strict=False):
+            if page := urls.absolute(entry.findtext("{*}loc") or "mailto:", url):
+                is_index = etree.QName(entry).localname == "sitemap"
+                (contents.sitemaps if is_index else contents.pages).append(str(page))
+                for image in entry.iterfind("{*}image"):
+                    words = image.findtext("{*}caption") or image.findtext("{*}title") or ""
+                    if target := urls.absolute(image.findtext("{*}loc") or "mailto:", url):
+                        contents.images.append((str(target), str(page), _tidy(words)))
+            entry.clear()
+    except (etree.XMLSyntaxError, OSError, EOFError, zlib.error) as error:
+        raise Refused(f"the sitemap is damaged: {error}") from None
+    return contents
+
+
+def candidates(srcset: str) -> Iterator[tuple[float, str]]:
+    """Each URL of a `srcset` with its width. A density counts as that many working images."""
+    for reference, descriptor in _CANDIDATE.findall(srcset):
+        size = re.match(r"(\d{0,9}\.?\d{1,9})([wx])", descriptor) or ("", "1", "x")
+        yield float(size[1]) * (1 if size[2] == "w" else _SUITABLE_WIDTH / 2), reference
+
+
+def _tidy(text: str) -> str:
+    return " ".join(text[: 20 * _MAX_TEXT].split())[:_MAX_TEXT]
+
+
+class _PageEvents:
+    """Collects from lxml's parser events."""
+
+    def __init__(self) -> None:
+        self.base: str | None = None
+        self.title: list[str] = []
+        self.robot_tags: list[str] = []
+        # The reference, whether it is a link, and its alternative text.
+        self.references: list[tuple[str, bool, str]] = []
+        self._titles_seen = 0
+        self._in_title = False
+        self._open_link: int | None = None
+        self._picture_sources: list[tuple[float, str]] = []
+
+    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        get = attributes.get
+        if tag == "img":
+            self._image(attributes)
+        elif tag == "source" and get("type", "").lower() in _DECODABLE:
+            self._picture_sources += _sizes(attributes)
+        elif tag in ("a", "area") and get("href"):
+            if "nofollow" not in get("rel", "").lower().split():
+                self._open_link = len(self.references) if tag == "a" else None
+                self.references.append((attributes["href"], True, get("title", "")))
+        elif tag in ("frame", "iframe") and get("src"):
+            self.references.append((attributes["src"], True, ""))
+        elif tag == "meta" and get("content"):
+            name = (get("property") or get("name", "")).lower()
+            if name in ("robots", AGENT.lower()):
+                self.robot_tags.append(attributes["content"])
+            elif name in _PREVIEWS:
+                self.references.append((attributes["content"], False, ""))
+        elif tag == "base" and self.base is None:
+            self.base = get("href")
+        elif tag == "title":
+            # Later titles belong to drawings within the page.
+            self._in_title, self._titles_seen = not self._titles_seen, self._titles_seen + 1
+
+    def end(self, tag: str) -> None:
+        self._in_title = False
+        if tag == "a":
+            self._open_link = None
+        elif tag == "picture":
+            self._picture_sources = []
+
+    def data(self, text: str) -> None:
+        if self._in_title:
+            self.title.append(text)
+
+    def close(self) -> None:
+        pass
+
+    def _image(self, attributes: Mapping[str, str]) -> None:
+        alt = attributes.get("alt", "")
+        plain = [attributes[name] for name in _SOURCES if _is_real(attributes.get(name, ""))]
+        sizes = [*_sizes(attributes), *self._picture_sources]
+        self._picture_sources = []
+        if large := [size for size in sizes if size[0] >= _SUITABLE_WIDTH]:
+            plain = [min(large, key=lambda size: size[0])[1]]
+        elif sizes:
+            plain = [max(sizes, key=lambda size: size[0])[1]]
+        if plain:
+            self.references.append((plain[0], False, alt))
+        # A link around a small picture usually leads to the large one.
+        if self._open_link is not None and alt:
+            self.references[self._open_link] = self.references[self._open_link][0], True, alt
+
+
+def _sizes(attributes: Mapping[str, str]) -> list[tuple[float, str]]:
+    srcset = next((attributes[name] for name in _SOURCE_SETS if attributes.get(name)), "")
+    return [size for size in candidates(srcset) if _is_real(size[1])]
+
+
+def _is_real(reference: str) -> bool:
+    return bool(reference.strip()) and not reference.lstrip().startswith("data:")
