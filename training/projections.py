@@ -70,9 +70,6 @@ def centred(matrix, rows, typical):
     """The matrix with an offset, scaled so that two unrelated rows are `typical` apart."""
     projected = rows @ matrix.T
     scale = typical / np.sqrt(2 * projected.var(axis=0).sum())
-    print(
-        f"{len(matrix)} directions, values within ±{np.abs(projected - projected.mean(0)).max() * scale:.2f}"
-    )
     return (np.c_[matrix, -projected.mean(axis=0)] * scale).astype(np.float32, "C")
 
 

@@ -17,16 +17,33 @@ if TYPE_CHECKING:
 _PAPER_QUERIES = 5
 
 
-# fmt: off
 @click.command()
 @click.argument("folder", type=click.Path(True, file_okay=False, path_type=Path), metavar="DIR")
-@click.option("--method", "methods", multiple=True, metavar="METHOD",
-              help="auto, btc, btc:SPACE:LEVEL or all; with masks point, box or text. Repeatable.")
-@click.option("--queries", type=click.Choice(["all", "paper"]), default="all", show_default=True,
-              help="Every image as a query, or the paper's 5 random ones a class.")
+@click.option(
+    "--method",
+    "methods",
+    multiple=True,
+    metavar="METHOD",
+    help="auto, btc, btc:SPACE:LEVEL or all; with masks point, box or text. Repeatable.",
+)
+@click.option(
+    "--queries",
+    type=click.Choice(["all", "paper"]),
+    default="all",
+    show_default=True,
+    help="Every image as a query, or the paper's 5 random ones a class.",
+)
 @click.option("--seed", type=int, default=0, show_default=True, help="Seed for `--queries paper`.")
-@click.option("--at", "cutoffs", type=click.IntRange(1), multiple=True, default=[10], metavar="K",
-              show_default=True, help="Report precision and recall after K results. Repeatable.")
+@click.option(
+    "--at",
+    "cutoffs",
+    type=click.IntRange(1),
+    multiple=True,
+    default=[10],
+    metavar="K",
+    show_default=True,
+    help="Report precision and recall after K results. Repeatable.",
+)
 @click.option("--grey", is_flag=True, help="Turn the pictures grey first.")
 @click.option("--skip-class", multiple=True, metavar="NAME", help="Point at nothing of this class.")
 @click.option("--per-class", is_flag=True, help="Add a row for each class to the table.")
@@ -35,7 +52,6 @@ _PAPER_QUERIES = 5
 @click.option("--html", type=click.File("w", "utf-8"), help="Also write a report with figures.")
 @options.recipe_name
 @options.model
-# fmt: on
 def evaluate(folder: Path, methods: tuple[str, ...], **given: Any) -> None:
     """Measure search or segmentation quality on labelled pictures.
 
@@ -81,7 +97,11 @@ def _print(evaluation: "Evaluation", given: options.Options) -> None:
 
     if given["as_json"]:
         results = [
-            {"method": r.method, **r.measures[""], "classes": {c: m for c, m in r.measures.items() if c}}
+            {
+                "method": r.method,
+                **r.measures[""],
+                "classes": {c: m for c, m in r.measures.items() if c},
+            }
             for r in evaluation.results
         ]
         reply = {"protocol": evaluation.protocol, "images": evaluation.images, "results": results}

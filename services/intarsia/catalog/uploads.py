@@ -35,7 +35,7 @@ class Upload:
 
     @property
     def name(self) -> str:
-        return self.location.address or locations.shown(self.location.path) or self.key
+        return self.location.address or locations.shown(self.location.path)
 
     def add(self, data: bytes, error: str = "") -> None:
         """Take the next chunk, or the caller's word that it could not read one."""

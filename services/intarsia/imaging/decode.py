@@ -92,6 +92,8 @@ def decode(file: IO[bytes], name: str = "") -> Picture:
     format_name = formats.sniff(head)
     if format_name is None:
         raise formats.refusal(head, name)
+    if format_name == "tiff" and formats.has_raw_suffix(name):
+        raise UnsupportedFile(formats.RAW)
     try:
         image = Image.open(file, formats=[_decoder(format_name)])
         return _read(image, format_name)

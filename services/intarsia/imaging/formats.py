@@ -22,6 +22,11 @@ FORMATS = {
 ALIASES = {"jpg": "jpeg", "tif": "tiff", "heif": "heic", "jp2": "jpeg2000", "j2k": "jpeg2000"}
 RAW = "camera RAW is not supported"
 
+# Many are TIFFs at heart, with nothing in their first bytes to tell them by.
+_RAW_SUFFIXES = (
+    ".3fr", ".arw", ".cr2", ".dcr", ".dng", ".erf", ".fff", ".iiq", ".kdc", ".mef", ".mos", ".nef",
+    ".nrw", ".pef", ".sr2", ".srf", ".srw",
+)  # fmt: skip
 _SIGNATURES = {name: re.compile(entry[2], re.DOTALL) for name, entry in FORMATS.items()}
 _RAW = re.compile(
     rb"II\*\x00....CR|....ftypcrx|FUJIFILMCCD|II(R[OS]|U\x00)|MMOR|FOVb|\x00MRM|II....HEAPCCDR",
@@ -45,6 +50,11 @@ def has_picture_suffix(name: str) -> bool:
     """Whether a file name or URL path ends like a supported picture's."""
     suffix = posixpath.splitext(name)[1][1:].lower()
     return suffix in FORMATS or suffix in ALIASES
+
+
+def has_raw_suffix(name: str) -> bool:
+    """Whether a file name ends like that of a camera's TIFF-based RAW."""
+    return name.lower().endswith(_RAW_SUFFIXES)
 
 
 def sniff(head: bytes) -> str | None:

@@ -1,7 +1,7 @@
 """Groups the copies of one picture: resized, recompressed, mirrored or quarter-turned.
 
 A k-d tree over numbers that no mirror or turn changes proposes pairs. Their signatures then have to
-agree in some orientation, and at last their thumbnails, in every spot, which keeps look-alikes apart.
+agree in some orientation, and at last their thumbnails in every spot, so look-alikes stay apart.
 """
 
 import functools
@@ -56,9 +56,10 @@ def groups_of_copies(signatures: Array, thumbnail: Callable[[int], bytes]) -> li
                 refuted.add((a, b))
         if not merged:
             break
-        members = np.unique(
-            [sets[i] if i in sets else i for i in np.flatnonzero(is_crowded).tolist()]
-        )
+        crowd = np.flatnonzero(is_crowded).tolist()
+        for index in crowd:
+            sets.add(index)
+        members = np.unique([sets[index] for index in crowd])
     return [sorted(group) for group in sets.subsets() if len(group) > 1]
 
 

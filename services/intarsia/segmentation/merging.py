@@ -31,7 +31,7 @@ def network() -> Array:
 
 @kernel
 def pixel_planes(lab: Floats3, smooth: Floats3) -> Array:
-    """Smoothed colour; its squares; fine detail; slopes along x and y; colour detail; coarse slope."""
+    """Smoothed colour, its squares, detail, slopes along x and y, colour detail, coarse slope."""
     _, height, width = lab.shape
     size = height * width
     coarse, coarser = np.empty((height, width), np.float32), np.empty((height, width), np.float32)

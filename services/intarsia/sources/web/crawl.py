@@ -142,7 +142,7 @@ class _Round:
         url, is_seed = URL(target.url, encoded=True), target.kind == PAGE and not target.depth
         if target.depth > self._rules.depth and target.kind == PAGE:
             return before
-        permits = self._is_ours if target.kind == PAGE else lambda _: True
+        permits = self._is_ours if target.kind == PAGE else self._is_wanted
         try:
             if not permits(url) and not is_seed:
                 return before

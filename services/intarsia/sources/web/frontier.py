@@ -65,7 +65,7 @@ class Frontier:
             raise Unavailable(f"the frontier {self._path} cannot be used: {error}") from error
 
     def add(self, targets: Iterable[Target]) -> None:
-        """Queue what is new in this round. A picture that is waiting gains a text if it had none."""
+        """Queue what is new in this round. A waiting picture gains a text if it had none."""
         self._db.executemany(
             "INSERT INTO queue VALUES (?, ?, ?, ?, ?, ?, ?, 0) ON CONFLICT DO UPDATE SET "
             "page = excluded.page, title = excluded.title, alt = excluded.alt "

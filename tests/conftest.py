@@ -1,0 +1,85 @@
+import os
+import secrets
+import tempfile
+from pathlib import Path
+
+import pytest
+from elasticsearch_server import Server
+
+from helpers import Served, need, save_scenes
+from intarsia import warm_up
+from intarsia.client import Client
+from intarsia.matching.stores.elastic.settings import ElasticSettings
+from intarsia.wiring import Wiring
+
+TEST_CLUSTER = os.environ.get("INTARSIA_TEST_ELASTICSEARCH")
+# No test may read the developer's settings or reach their collection.
+for name in [name for name in os.environ if name.startswith("INTARSIA_")]:
+    del os.environ[name]
+
+
+def pytest_sessionstart(session):
+    if not hasattr(session.config, "workerinput"):
+        warm_up.main()  # Once, and not in every worker.
+
+
+@pytest.fixture(autouse=True)
+def scratch_data_folder(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("INTARSIA_DATA", str(tmp_path_factory.mktemp("data")))
+
+
+@pytest.fixture(scope="session")
+def cluster_url():
+    if TEST_CLUSTER:
+        yield TEST_CLUSTER
+        return
+    need("java", "mvn")
+    with tempfile.TemporaryDirectory() as folder:
+        server = Server(Path(folder)).start()
+        yield server.url
+        server.stop()
+
+
+@pytest.fixture
+def elastic(cluster_url):
+    """Settings for a fresh index, which is deleted afterwards."""
+    import elasticsearch
+
+    settings = ElasticSettings(cluster_url, index=f"test-{secrets.token_hex(6)}", shards=2)
+    yield settings
+    names = [settings.index + suffix for suffix in ("-v1", "-notes-v1", "")]
+    with elasticsearch.Elasticsearch(cluster_url) as raw:
+        for name in names:
+            raw.indices.delete(index=name, ignore_unavailable=True)
+
+
+@pytest.fixture(params=["embedded", pytest.param("elasticsearch", marks=pytest.mark.slow)])
+def wiring(request, tmp_path_factory):
+    settings = request.getfixturevalue("elastic") if request.param == "elasticsearch" else None
+    return Wiring(tmp_path_factory.mktemp("store"), settings)
+
+
+@pytest.fixture
+def any_store(wiring):
+    """A client of each store in turn."""
+    with Client(wiring) as client:
+        yield client
+
+
+@pytest.fixture
+def client(tmp_path_factory):
+    with Client.open(tmp_path_factory.mktemp("store")) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """A folder of 40 made-up pictures. Tests must not change it."""
+    return save_scenes(tmp_path_factory.mktemp("scenes"), 40)
+
+
+@pytest.fixture(scope="session")
+def served(scenes, tmp_path_factory):
+    """`intarsia serve` on the scenes. Tests must leave its collection as it is."""
+    with Served("serve", scenes, "--data", tmp_path_factory.mktemp("served")) as server:
+        yield server.indexed()

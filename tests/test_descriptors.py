@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+from skimage import color, measure
+
+from helpers import scene
+from intarsia import rasters, recipes
+from intarsia.descriptor import histograms
+from intarsia.descriptor.regions import describe_regions
+from intarsia.descriptor.service import DescriptorService
+from intarsia.errors import InvalidArgument
+from intarsia.imaging.planes import lab_planes
+from intarsia.layout import layout_of
+from intarsia.v1.analysis_pb2 import LabelMap, Pixels
+from intarsia.v1.descriptor_pb2 import DescribeRequest
+
+
+def blobs(seed, shape=(50, 70)):
+    field = ndimage.gaussian_filter(np.random.default_rng(seed).random((5, *shape)), (0, 6, 6))
+    return measure.label(field.argmax(axis=0), connectivity=2).astype(np.uint8)
+
+
+def describe(rgb, label_map, recipe="default"):
+    pixels = Pixels(width=rgb.shape[1], height=rgb.shape[0], rgb=rgb.tobytes())
+    item = DescribeRequest.Item(pixels=pixels, label_map=label_map)
+    request = DescribeRequest(items=[item], recipe=recipes.named(recipe, ["all"]))
+    return DescriptorService().describe(request).descriptions[0]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_colour_position_and_shape_match_scikit_image(seed):
+    rgb, labels = np.asarray(scene(seed, (70, 50))), blobs(seed)
+    found = describe_regions(lab_planes(rgb, 50, 70), labels, int(labels.max()))
+    for row, region in enumerate(measure.regionprops(labels, color.rgb2lab(rgb))):
+        np.testing.assert_allclose(found["color.mean"][row], region.intensity_mean, atol=0.25)
+        centre = (np.array(region.centroid[::-1]) + 0.5) / (70, 50)
+        np.testing.assert_allclose(found["position.center"][row], centre)
+        major, minor = np.array(region.inertia_tensor_eigvals) + 1 / 12
+        assert found["shape.area"][row, 0] == pytest.approx(12 * np.sqrt(major * minor) / 3500)
+        # scikit-image measures from the rows' axis, and we from the columns'.
+        twice = np.pi - 2 * region.orientation
+        axes = (1 - minor / major) * np.array([1, np.cos(twice), np.sin(twice)])
+        if major - minor > 1e-6:
+            np.testing.assert_allclose(found["shape.axes"][row], axes, atol=1e-6)
+
+
+def test_texture_matches_the_structure_tensors_eigenvalues():
+    lab = lab_planes(np.asarray(scene(1, (70, 50))), 50, 70)
+    dx, dy = (ndimage.correlate1d(lab[0], [-0.5, 0, 0.5], axis, mode="nearest") for axis in (1, 0))
+    taps = np.array([1, 4, 6, 4, 1]) / 16
+    smooth = [
+        ndimage.convolve(p, np.outer(taps, taps), mode="nearest")
+        for p in (dx * dx, dx * dy, dy * dy)
+    ]
+    values, vectors = np.linalg.eigh(np.array([smooth[:2], smooth[1:]]).transpose(2, 3, 0, 1))
+    anisotropy = (values[..., 1] - values[..., 0]) / (values[..., 1] + 0.01)
+    twice = 2 * np.arctan2(vectors[..., 1, 1], vectors[..., 0, 1])
+    planes = [
+        2 * np.sqrt(values.sum(-1)),
+        anisotropy,
+        anisotropy * np.cos(twice),
+        anisotropy * np.sin(twice),
+    ]
+    labels = blobs(1)
+    expected = np.array([ndimage.mean(p, labels, range(1, labels.max() + 1)) for p in planes]).T
+    found = describe_regions(lab, labels, int(labels.max()))["texture.tensor"]
+    np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
+def test_pattern_and_gradient_counts_match_a_direct_reading():
+    rgb, labels = np.asarray(scene(2, (70, 50))), blobs(2)
+    luma = rgb.astype(int) @ [1, 2, 1] // 4
+    padded = np.pad(luma, 1, "edge")
+    ring = [(0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0)]
+    codes = [
+        histograms._PATTERN[
+            sum(
+                (padded[y : y + 50, x : x + 70] > luma + step) << i for i, (y, x) in enumerate(ring)
+            )
+        ]
+        for step in (1, 8)
+    ]
+    gx, gy = (np.abs(ndimage.sobel(luma, axis, mode="nearest")) for axis in (1, 0))
+    strength = np.digitize(np.maximum(gx, gy) + 3 * np.minimum(gx, gy) // 8, [8, 20, 48, 104, 224])
+    direction = sum(
+        gy * run > gx * rise for rise, run in ((1, 8), (4, 11), (1, 1), (11, 4), (8, 1))
+    )
+    codes.append(np.where(strength, 6 * strength + direction, 0))
+    counts = histograms.texture_counts(rgb, labels, int(labels.max()))
+    for label in range(labels.max() + 1):
+        expected = np.concatenate([np.bincount(c[labels == label], minlength=36) for c in codes])
+        np.testing.assert_array_equal(counts[label, :108], expected)
+
+
+@pytest.mark.parametrize("recipe", recipes.NAMES)
+@pytest.mark.parametrize("seed", range(12))
+def test_any_picture_and_label_map_give_finite_values_that_pack_without_loss(recipe, seed):
+    random = np.random.default_rng(seed)
+    size, map_size = random.choice([1, 2, 5, 200], (2, 2))
+    rgb = random.choice(np.array([0, 255, 128][: 1 + seed % 3], np.uint8), (*size, 3))
+    labels = (
+        np.unique(random.integers(0, 64, map_size), return_inverse=True)[1].astype(np.uint8) + 1
+    )
+    description = describe(rgb, rasters.to_label_map(labels), recipe)
+    assert description.region_count == labels.max()
+    assert all(np.isfinite(f.values).all() for f in [*description.whole, *description.regions])
+    layout = layout_of(description.recipe)
+    assert layout.unpack(layout.pack(description, "")) == description
+
+
+def test_whole_image_features_do_not_depend_on_the_label_map():
+    rgb = np.asarray(scene(4))
+    one, other = (
+        describe(rgb, rasters.to_label_map(m)) for m in (blobs(0), np.ones((1, 1), np.uint8))
+    )
+    assert one.whole == other.whole
+
+
+@pytest.mark.parametrize("labels", [b"\0\0", b"\1\3", b"\1", b"\1\xff"])
+def test_a_wrong_label_map_is_named(labels):
+    with pytest.raises(InvalidArgument, match=r"items\[0\]\.label_map"):
+        describe(np.asarray(scene(0)), LabelMap(width=2, height=1, labels=labels))
