@@ -22,7 +22,7 @@ def served_by_nginx(folder: Path) -> Iterator[str]:
             daemon off; master_process off; user {getpass.getuser()}; pid nginx.pid; events {{}}
             http {{
                 access_log off; {"".join(f"{kind}_temp_path {kind};" for kind in kinds)}
-                types {{ text/html html; image/jpeg jpg; image/gif gif; image/png png; text/css css; }}
+                types {{ text/html html; image/jpeg jpg; image/gif gif; image/png png; }}
                 server {{ listen 127.0.0.1:{port}; root "{folder}"; autoindex on; }}
             }}""")
         server = subprocess.Popen(["nginx", "-p", scratch, "-c", "nginx.conf", "-e", "error.log"])

@@ -134,7 +134,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-def http(url, method=None, headers=(), data=None, **parts):
+def http(url, /, method=None, headers=(), data=None, **parts):
     """One request. Keyword arguments become a multipart form, in which bytes are files."""
     headers = dict(headers)
     if parts:

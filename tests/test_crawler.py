@@ -106,7 +106,21 @@ def sitemap(*entries, tag="urlset"):
 
 
 def test_every_way_to_show_a_picture(any_store, site):
-    wanted = ["plain", "w_800,h_1", "source", "lazy", "linked", "og", "base/based", "moved", "mapped", "listed", "download", "noscript", "%C3%A9"]
+    wanted = [
+        "plain",
+        "w_800,h_1",
+        "source",
+        "lazy",
+        "linked",
+        "og",
+        "base/based",
+        "moved",
+        "mapped",
+        "listed",
+        "download",
+        "noscript",
+        "%C3%A9",
+    ]
     site.pictures(*(f"/{name}.jpg" for name in wanted), "/400.jpg", "/2000.jpg", "/fallback.jpg")
     site.paths |= {
         "/robots.txt": f"Sitemap: {site.url}/index.xml",

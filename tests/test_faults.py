@@ -66,7 +66,7 @@ def test_twenty_kills_lose_nothing_that_was_acknowledged(many, client, tmp_path)
             [sys.executable, "-c", INDEXER, tmp_path, many], stdout=subprocess.PIPE, text=True
         ) as process:
             first = process.stdout.readline() if kill > 2 else ""
-            time.sleep(chooser.uniform(0, 0.08 if first else 0.6))
+            time.sleep(chooser.uniform(0, 0.3 if first else 0.6))
             process.kill()
             acknowledged |= {
                 line for line in (first + process.stdout.read()).split() if len(line) == 32

@@ -18,6 +18,7 @@ from helpers import BLUE, GREEN, RED, YELLOW, add, encoded, names, picture, shar
 from intarsia.client import File, Query, at
 from intarsia.imaging import decode as decoding
 from intarsia.imaging.formats import BadImage, UnsupportedFile
+from intarsia.imaging.thumbnails import thumbnails
 from intarsia.v1.catalog_pb2 import IndexResponse
 
 pillow_heif.register_heif_opener()
@@ -260,8 +261,8 @@ def test_the_date_taken_is_kept_and_the_thumbnail_carries_no_metadata():
     exif[ExifTags.Base.Artist] = "secret"
     found = decode(encoded(CORNERS, "JPEG", exif=exif, comment="secret", xmp=b"secret"))
     assert found.taken == datetime(2019, 12, 31, 23, 59, 58, tzinfo=UTC)
-    assert b"secret" not in found.thumbnail()
-    assert b"Exif" not in found.thumbnail()
+    (jpeg,) = thumbnails([found.working])
+    assert (b"secret" in jpeg, b"Exif" in jpeg) == (False, False)
 
 
 def test_a_bad_file_does_not_end_the_stream(client):

@@ -49,7 +49,7 @@ def test_tokens_are_weighed_by_the_share_covered():
     tokens = np.eye(4, dtype=np.float32).reshape(2, 2, 4)
     labels = np.array([[1, 1, 1, 2], [1, 1, 1, 2], [0, 0, 2, 2], [0, 0, 2, 2]], np.uint8)
     expected = np.array([[1, 0.5, 0, 0], [0, 0.5, 0, 1]]) / np.sqrt(1.25)
-    np.testing.assert_allclose(region_tokens(tokens, labels, 2), expected, atol=1e-6)
+    np.testing.assert_allclose(region_tokens(tokens, np.zeros(4), labels, 2), expected, atol=1e-6)
 
 
 @pytest.mark.skipif(HAS_TORCH, reason="the extra is installed")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
 from scipy import ndimage
-from skimage import color, measure
+from skimage import color, data, measure
 from skimage.draw import polygon2mask
 
 from helpers import BLUE, GREEN, RED, picture, scene
@@ -105,6 +105,17 @@ def test_any_picture_gives_connected_repeatable_regions(recipe, seed):
     for outline in outlines:
         assert rasters.region_at(labels, outline.inside.x, outline.inside.y) == outline.region
         assert outline.rings
+
+
+@each_recipe
+@pytest.mark.parametrize("name", ["astronaut", "coffee", "rocket"])
+def test_a_photos_regions_explain_most_of_its_colour(recipe, name):
+    image = Image.fromarray(getattr(data, name)()).resize((384, 256))
+    labels, lab = segment(image, recipe)[0], color.rgb2lab(image.resize((128, 85)))
+    within = sum(
+        lab[labels == n].var(axis=0).sum() * (labels == n).mean() for n in np.unique(labels)
+    )
+    assert within < 0.7 * lab.var(axis=(0, 1)).sum()
 
 
 @each_recipe

@@ -152,7 +152,7 @@ def test_a_deadline_passes_down_the_chain(suite):
 def test_grpcurl_calls_each_service_through_reflection(suite):
     pixels = {"width": 1, "height": 1, "rgb": "/wAA"}
     calls = {
-        "segmentation": ("Segment", {"images": [pixels]}, "labelMap"),
+        "segmentation": ("Segment", {"images": [pixels]}, "AQ=="),
         "descriptor": (
             "Describe",
             {

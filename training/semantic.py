@@ -2,7 +2,7 @@
 
     python training/semantic.py BSDS_FOLDER
 
-Each is a principal component analysis of the regions of the BSDS500 photos and of crops of them.
+Each is a principal component analysis of the regions of the BSDS500 photos.
 No set that the facet is scored on takes part.
 """
 
@@ -10,7 +10,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from intarsia import features, rasters, recipes
 from intarsia.descriptor import semantic
@@ -20,23 +19,9 @@ from intarsia.segmentation.service import SegmentationService
 from intarsia.v1.analysis_pb2 import Model
 from intarsia.v1.segmentation_pb2 import SegmentRequest
 
-CROPS = 2
-
-
-def views(path, random):
-    with path.open("rb") as file:
-        whole = decode(file).working
-    yield whole
-    for _ in range(CROPS):
-        share = random.uniform(0.4, 0.7)
-        corner = random.uniform(0, 1 - share, 2) * whole.size
-        box = (*corner, *(corner + share * np.array(whole.size)))
-        yield whole.resize(whole.size, Image.Resampling.BICUBIC, box)
-
 
 def main(folder):
-    random = np.random.default_rng(0)
-    images = [view for path in sorted(folder.glob("images/*")) for view in views(path, random)]
+    images = [decode(path.open("rb")).working for path in sorted(folder.glob("images/*"))]
     maps = []
     for image in images:
         pixels = Picture(image, *image.size, "", None).pixels()
@@ -50,7 +35,7 @@ def main(folder):
         )
         pairs = zip(encoded, maps, strict=True)
         rows = np.concatenate(
-            [semantic.region_tokens(tokens, *found) for (tokens, _), found in pairs]
+            [semantic.region_tokens(*vectors, *found) for vectors, found in pairs]
         )
         matrix = np.linalg.eigh(np.cov(rows.T))[1][:, ::-1][:, : features.MEANING.width].T
         fitted[name] = np.c_[matrix, -matrix @ rows.mean(axis=0)].astype(np.float32)

@@ -65,7 +65,7 @@ _RICH_TENSOR = replace(TENSOR, scale=(25, 1.5, 2, 2))
 SIGNATURE = FeatureSpec("signature", 64, 0, 0.4, 1, is_ranked=False)
 
 # With a model: a region's mean token, projected; and the whole image's vector. Both have length 1.
-MEANING = FeatureSpec("semantic.tokens", 64, -1, 1 / 128, 0.7)
+MEANING = FeatureSpec("semantic.tokens", 128, -1, 1 / 128, 0.7)
 SUBJECT = "subject"
 # The words of a query, as a vector that compares with SUBJECT. It is never stored.
 TEXT = "text"
@@ -73,8 +73,11 @@ TEXT = "text"
 _DEFAULT_WEIGHTS = {
     "paper": {},
     "rich": {"color": 0.75, "shape": 0.1, "position": 0.25},
-    "model": {"semantic": 2, "color": 0.1, "texture": 0.1, "shape": 0.05, "position": 0.05},
+    "model": {"semantic": 2, "color": 0.05, "texture": 0.05, "shape": 0, "position": 0},
 }
+_PAINTED = ("color", "shape", "position")
+# Paint gives only a mean colour, which the rich descriptors count for little.
+_PAINTED_WEIGHTS = {"paper": {"position": 0.25}, "rich": {"color": 4, "position": 0.25}}
 
 # Per space: a bound on any value's size, and the scale at level 1.
 _BTC = {
@@ -123,9 +126,15 @@ def region_specs(recipe: Recipe) -> list[FeatureSpec]:
 def facets(recipe: Recipe) -> list[Facet]:
     """The facets that a recipe's regions have, with their default weights."""
     weights = _DEFAULT_WEIGHTS["model" if recipe.model.name else recipe.descriptors]
+    painted = _PAINTED_WEIGHTS[recipe.descriptors]
     present = {spec.facet for spec in region_specs(recipe)}
     return [
-        Facet(name=name, summary=summary, default_weight=weights.get(name, 1))
+        Facet(
+            name=name,
+            summary=summary,
+            default_weight=weights.get(name, 1),
+            painted_weight=painted.get(name, 1) if name in _PAINTED else 0,
+        )
         for name, summary in FACETS.items()
         if name in present
     ]

@@ -52,6 +52,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(signature, **_OPTIONS)(function))
 
 
+def inlined(function: Function) -> Function:
+    """A small helper of inner loops, compiled into each caller."""
+    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+
+
 def generic(function: Function) -> Function:
     """Compile for whatever types the first calls bring."""
     return cast(Function, numba.njit(**_OPTIONS)(function))

@@ -55,21 +55,19 @@ class Columns:
         self, given: Iterable[Feature], rows: int, field: str, *, complete: bool = True
     ) -> tuple[Array, set[str]]:
         """Messages to checked rows of codes, and the names of the features among them."""
-        values = np.zeros((rows, self.width))
-        names = set()
-        for feature in given:
-            name = feature.name
-            spec = self.specs.get(name)
-            if spec is None:
-                raise InvalidArgument(f"{field}: the recipe has no feature {name!r}")
-            if len(feature.values) != rows * spec.width:
-                raise InvalidArgument(f"{field}: {name} needs {rows} × {spec.width} values")
-            values[:, self.slices[name]] = np.asarray(feature.values).reshape(rows, -1)
-            names.add(name)
-        if complete and len(names) < len(self.specs):
-            raise InvalidArgument(f"{field}: lacks {', '.join(self.specs.keys() - names)}")
+        found = {feature.name: feature.values for feature in given}
+        for name in found.keys() - self.specs.keys():
+            raise InvalidArgument(f"{field}: the recipe has no feature {name!r}")
+        if complete and len(found) < len(self.specs):
+            raise InvalidArgument(f"{field}: lacks {', '.join(self.specs.keys() - found.keys())}")
+        values = np.zeros((rows, self.width), np.float32)
+        for name, numbers in found.items():
+            width = self.specs[name].width
+            if len(numbers) != rows * width:
+                raise InvalidArgument(f"{field}: {name} needs {rows} × {width} values")
+            values[:, self.slices[name]] = np.asarray(numbers).reshape(rows, width)
         require(np.isfinite(values).all(), field, "values must be finite")
-        return self.encode(values), names
+        return self.encode(values), set(found)
 
 
 class Layout:
@@ -84,27 +82,41 @@ class Layout:
         self.whole_record = np.dtype(
             [(s.name, f"<u{s.code_bytes}", (s.width,)) for s in self.whole.specs.values()]
         )
+        # A code's low byte is always kept, and its high byte if it has one.
+        self._bytes_kept = np.flatnonzero(np.c_[self.whole.top > 0, self.whole.top > 255])
 
-    def describe(self, whole: Mapping[str, Array], regions: Mapping[str, Array]) -> Description:
-        """Natural values by feature name to a message, rounded to their steps."""
-        whole_row = np.concatenate([whole[name] for name in self.whole.specs])[None]
+    def pack_values(self, whole: Mapping[str, Array], regions: Mapping[str, Array]) -> bytes:
+        """Natural values by feature name as bytes, rounded to their steps."""
+        whole_row = np.concatenate([whole[name] for name in self.whole.specs])
         region_rows = np.concatenate([regions[name] for name in self.regions.specs], axis=1)
-        return self._description(self.whole.encode(whole_row), self.regions.encode(region_rows))
+        return self._packed(self.whole.encode(whole_row), self.regions.encode(region_rows))
 
     def pack(self, description: Description, field: str) -> bytes:
-        """A checked description as bytes."""
-        require_range(description.region_count, f"{field}.region_count", 1, MAX_REGIONS)
+        """A checked description, in either of its forms, as bytes."""
+        count = description.region_count
+        require_range(count, f"{field}.region_count", 1, MAX_REGIONS)
+        if packed := description.packed:
+            size = self.whole_record.itemsize + count * self.regions.width
+            require(len(packed) == size, f"{field}.packed", f"must hold {size} bytes")
+            return packed
         whole, _ = self.whole.read(description.whole, 1, f"{field}.whole")
-        rows, _ = self.regions.read(
-            description.regions, description.region_count, f"{field}.regions"
-        )
-        record = np.array(tuple(whole[0, p] for p in self.whole.slices.values()), self.whole_record)
-        return record.tobytes() + rows.astype(np.uint8).tobytes()
+        rows, _ = self.regions.read(description.regions, count, f"{field}.regions")
+        return self._packed(whole[0], rows)
+
+    def wrap(self, packed: bytes) -> Description:
+        """The packed form of a description."""
+        count = (len(packed) - self.whole_record.itemsize) // self.regions.width
+        return Description(recipe=self.recipe, region_count=count, packed=packed)
 
     def unpack(self, packed: bytes) -> Description:
-        """The description that was packed."""
-        whole = np.concatenate(self.whole_codes(packed).item())[None]
-        return self._description(whole, self.region_codes(packed))
+        """The form of a description with named features."""
+        rows = self.region_codes(packed)
+        return Description(
+            recipe=self.recipe,
+            region_count=len(rows),
+            whole=self.whole.to_features(np.concatenate(self.whole_codes(packed).item())[None]),
+            regions=self.regions.to_features(rows),
+        )
 
     def span(self, name: str) -> slice:
         """Where a whole-image feature lies in packed codes."""
@@ -121,13 +133,9 @@ class Layout:
         rows = np.frombuffer(packed, np.uint8, offset=self.whole_record.itemsize)
         return rows.reshape(-1, self.regions.width)
 
-    def _description(self, whole: Array, regions: Array) -> Description:
-        return Description(
-            recipe=self.recipe,
-            region_count=len(regions),
-            whole=self.whole.to_features(whole),
-            regions=self.regions.to_features(regions),
-        )
+    def _packed(self, whole: Array, regions: Array) -> bytes:
+        both_bytes = whole.astype("<u2").view(np.uint8)
+        return bytes(both_bytes[self._bytes_kept].tobytes() + regions.astype(np.uint8).tobytes())
 
 
 def layout_of(recipe: Recipe) -> Layout:

@@ -1,11 +1,13 @@
 """The one place where a Query is checked."""
 
 import re
+from collections.abc import Iterable
 
 from intarsia import features, recipes
 from intarsia.errors import InvalidArgument, require, require_range
 from intarsia.limits import MAX_PAGE, MAX_QUERY_REGIONS, MAX_REGIONS, MAX_TEXT
 from intarsia.v1.analysis_pb2 import Point
+from intarsia.v1.collection_pb2 import Facet
 from intarsia.v1.query_pb2 import Query, QueryRegion
 
 DEFAULT_LIMIT = 20
@@ -36,6 +38,12 @@ def validate(query: Query) -> None:
 def limit_of(query: Query) -> int:
     """How many hits one reply holds."""
     return query.limit if query.HasField("limit") else DEFAULT_LIMIT
+
+
+def default_weights(query: Query, facets: Iterable[Facet]) -> dict[str, float]:
+    """The weight of each facet where the query gives none."""
+    is_painted = query.regions and all(region.HasField("paint") for region in query.regions)
+    return {f.name: f.painted_weight if is_painted else f.default_weight for f in facets}
 
 
 def btc_method(method: str) -> tuple[str, int] | None:

@@ -1,5 +1,6 @@
 """The `intarsia` command."""
 
+import ctypes
 import os
 import sys
 from typing import Any
@@ -20,6 +21,8 @@ from intarsia_gateway.cli import (
     status,
 )
 from intarsia_gateway.cli.output import printable
+
+_M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3
 
 
 class _Commands(click.Group):
@@ -75,8 +78,16 @@ def intarsia() -> None:
     logs.configure()
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands each image's buffers back to the kernel, and faulting them in again is slow."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_TOP_PAD, 32 * 2**20)
+
+
 def main() -> None:
     # Our matrices are small, and our own threads fill the cores; a BLAS pool would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    _keep_freed_memory()
     intarsia(prog_name="intarsia")

@@ -63,11 +63,13 @@ def search(call: Call) -> web.Response:
     if query.HasField("image_id"):
         request = GetImageRequest(id=query.image_id, regions=True, label_map=True)
         view = call.visible(call.catalog.get_image(request))
+    status = call.visible(api.status(call))
     numbers = [_selected(region, view) for region in query.regions]
     return rendering.page(
         call,
         "search.html",
-        status=call.visible(api.status(call)),
+        status=status,
+        defaults=queries.default_weights(query, status.facets),
         view=view,
         is_upload=bool(upload),
         carried=base64.urlsafe_b64encode(upload.SerializeToString()).decode() if upload else "",

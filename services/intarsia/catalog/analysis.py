@@ -12,6 +12,7 @@ from intarsia.errors import InvalidArgument
 from intarsia.imaging.color import lab_to_hex
 from intarsia.imaging.decode import Picture, decode
 from intarsia.imaging.formats import BadImage
+from intarsia.imaging.thumbnails import thumbnails
 from intarsia.v1.analysis_pb2 import Analysis, Description, LabelMap, Point, Recipe, Region
 from intarsia.v1.collection_pb2 import Image
 from intarsia.v1.descriptor_pb2 import DescribeRequest
@@ -53,11 +54,16 @@ class Analyser:
         self.segmentation, self.descriptor = segmentation, descriptor
 
     def analyse(
-        self, pictures: Sequence[Picture], recipe: Recipe, *, thumbnails: bool = True
+        self,
+        pictures: Sequence[Picture],
+        recipe: Recipe,
+        *,
+        with_thumbnails: bool = True,
+        packed: bool = False,
     ) -> list[Analysis]:
         """One analysis per picture."""
         to_segment = SegmentRequest(parameters=recipe.segmenter)
-        to_describe = DescribeRequest(recipe=recipe)
+        to_describe = DescribeRequest(recipe=recipe, packed=packed)
         for picture in pictures:
             rgb, (width, height) = picture.working.tobytes(), picture.working.size
             # Filled in place, since a message that is passed in gets copied.
@@ -67,16 +73,15 @@ class Analyser:
         for item, segmentation in zip(to_describe.items, found, strict=True):
             item.label_map.CopyFrom(segmentation.label_map)
         descriptions = self.descriptor.describe(to_describe).descriptions
-        return [
-            Analysis(
-                label_map=segmentation.label_map,
-                description=description,
-                thumbnail=picture.thumbnail() if thumbnails else b"",
-            )
-            for picture, segmentation, description in zip(
-                pictures, found, descriptions, strict=True
-            )
+        analyses = [
+            Analysis(label_map=segmentation.label_map, description=description)
+            for segmentation, description in zip(found, descriptions, strict=True)
         ]
+        if with_thumbnails:
+            jpegs = thumbnails([picture.working for picture in pictures])
+            for analysis, jpeg in zip(analyses, jpegs, strict=True):
+                analysis.thumbnail = jpeg
+        return analyses
 
     def describe_masks(
         self, picture: Picture, masks: Sequence[LabelMap], recipe: Recipe

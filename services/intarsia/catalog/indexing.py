@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 # An attempt fails only if the recipe changes, or an image is deleted, in the middle of it.
 _ATTEMPTS = 4
+_PICTURES_AT_ONCE = 8
 
 
 class Indexer:
@@ -56,8 +57,14 @@ class Indexer:
         recordable = {id(upload) for upload in uploads if _check_place(upload)}
         ids = {upload.image_id for upload in uploads if not upload.problem}
         lookup = self._matching.lookup(LookupRequest(image_ids=ids))
-        with self._cores:
-            fresh = self._analysed(uploads, set(lookup.missing), lookup.recipes.current)
+        missing, recipe, fresh = set(lookup.missing), lookup.recipes.current, {}
+        # A model wants large batches; otherwise a few pictures at a time stay in the CPU's cache.
+        step = len(uploads) if recipe.HasField("model") else _PICTURES_AT_ONCE
+        for start in range(0, len(uploads), step):
+            with self._cores:
+                fresh |= self._analysed(
+                    uploads[start : start + step], missing - fresh.keys(), recipe
+                )
         request = WriteRequest()
         outcomes = {}
         for upload in uploads:
@@ -96,7 +103,9 @@ class Indexer:
                 pictures[upload.image_id] = picture, upload.size
         if not pictures:
             return {}
-        analyses = self._analyser.analyse([picture for picture, _ in pictures.values()], recipe)
+        analyses = self._analyser.analyse(
+            [picture for picture, _ in pictures.values()], recipe, packed=True
+        )
         return {
             image_id: Record(image=facts_of(picture, image_id, size), analysis=analysis)
             for (image_id, (picture, size)), analysis in zip(
@@ -129,7 +138,7 @@ class Indexer:
                         from_thumbnail,
                     )
             recipe = recipes.next if recipes.HasField("next") else recipes.current
-            analyses = self._analyser.analyse(pictures, recipe, thumbnails=False)
+            analyses = self._analyser.analyse(pictures, recipe, with_thumbnails=False, packed=True)
         for entry, analysis in zip(request.entries, analyses, strict=True):
             entry.record.analysis.MergeFrom(analysis)
         self._matching.write(request)
@@ -138,16 +147,14 @@ class Indexer:
 
 def _check_place(upload: Upload) -> bool:
     """Refuse a file with a wrong location. Returns whether a failure can be recorded there."""
-    location = upload.location
-    is_placed = bool(location.path or location.address)
     try:
-        locations.complete(location, upload.image_id, "location")
+        locations.complete(upload.location, upload.image_id, "location")
         is_id = upload.problem or queries.is_image_id(upload.image_id)
         require(is_id, "image_id", "must be 32 hexadecimal digits")
     except InvalidArgument as problem:
         upload.refuse(problem)
         return False
-    return is_placed
+    return bool(upload.name)
 
 
 def _decoded(upload: Upload) -> Picture | None:

@@ -15,6 +15,8 @@ from intarsia.v1.query_pb2 import Box, Paint, QueryRegion
 
 DescribeMasks = Callable[[list[LabelMap]], Sequence[Description]]
 
+_WITHIN_BOX, _FILLS_BOX = 0.8, 0.3
+
 
 def needs_pixels(regions: Sequence[QueryRegion]) -> bool:
     """Whether any region must be described afresh."""
@@ -63,10 +65,17 @@ def _row(description: Description, number: int) -> Probe:
 
 
 def _box_mask(box: Box, labels: Raster) -> Raster:
+    """What a box is drawn around: the regions that lie in it, without the background behind them.
+
+    Where those fill little of it, the regions have missed the thing, and all of the box counts.
+    """
     height, width = labels.shape
-    mask = np.zeros_like(labels)
     rows = slice(min(int(box.y0 * height), height - 1), max(1, math.ceil(box.y1 * height)))
-    mask[rows, min(int(box.x0 * width), width - 1) : max(1, math.ceil(box.x1 * width))] = 1
+    columns = slice(min(int(box.x0 * width), width - 1), max(1, math.ceil(box.x1 * width)))
+    boxed, areas = labels[rows, columns], np.bincount(labels.ravel())
+    is_within = np.bincount(boxed.ravel(), minlength=len(areas)) >= _WITHIN_BOX * areas
+    thing, mask = is_within[boxed], np.zeros_like(labels)
+    mask[rows, columns] = thing if thing.mean() >= _FILLS_BOX else 1
     return mask
 
 

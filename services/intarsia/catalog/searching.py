@@ -9,6 +9,7 @@ from intarsia.catalog import probes
 from intarsia.catalog.analysis import Analyser, decode_field
 from intarsia.errors import NotFound, RecipeChanged, require
 from intarsia.imaging.decode import Picture
+from intarsia.layout import layout_of
 from intarsia.v1.analysis_pb2 import Analysis, Description, LabelMap, Recipe
 from intarsia.v1.catalog_pb2 import SearchRequest
 from intarsia.v1.collection_pb2 import ListImagesRequest, Record
@@ -69,6 +70,9 @@ class Search:
 
     def _by_likeness(self, given: Analysis | None) -> SearchResponse:
         query = self._query
+        if given and given.description.packed:
+            layout = layout_of(given.description.recipe)
+            given.description.CopyFrom(layout.unpack(layout.pack(given.description, "analysis")))
         example = self._example = given or self._current_analysis()
         recipe = example.description.recipe if example else self._current_recipe()
 
@@ -110,7 +114,9 @@ class Search:
             return fetch_record(self._matching, request, "image_id").analysis
         if self._file or query.HasField("analysis"):
             pictures = [self._picture]
-            return self._analyser.analyse(pictures, self._current_recipe(), thumbnails=False)[0]
+            return self._analyser.analyse(pictures, self._current_recipe(), with_thumbnails=False)[
+                0
+            ]
         return None
 
     @functools.cached_property

@@ -24,6 +24,8 @@ class Upload:
         self.key, self.reindex = first.key, first.reindex
         self.location = Location()
         self.location.CopyFrom(first.location)
+        # Empty if the caller gave no place, in which case a failure is not recorded.
+        self.name = first.location.address or locations.shown(first.location.path)
         # Until `finish`, the id that the caller named, if any.
         self.image_id = first.image_id
         self.problem: InvalidArgument | None = None
@@ -32,10 +34,6 @@ class Upload:
         self._claimed_size = first.size
         self._hasher = IdHasher()
         self._head = b""
-
-    @property
-    def name(self) -> str:
-        return self.location.address or locations.shown(self.location.path)
 
     def add(self, data: bytes, error: str = "") -> None:
         """Take the next chunk, or the caller's word that it could not read one."""

@@ -64,23 +64,28 @@ def _whole_number_means(rgb: Bytes3, mix: Longs2) -> Array:
     """One pass fills a histogram per plane, and the tree is built from its bins."""
     height, width = rgb.shape[0], rgb.shape[1]
     rows = rgb.reshape(height, width * 3)
-    # Neighbours often share a bin; two sets of counters keep them from waiting for each other.
-    histograms = np.zeros((2, 3, 2 * _OFFSET), np.uint32)
-    bins = np.empty((3, width + 1), np.uint16)
-    channels = np.empty((3, width), np.int16)
+    # Neighbours often share a bin, so pixels from the two halves of a row take turns.
+    histograms, half = np.zeros((2, 3, 2 * _OFFSET), np.uint32), (width + 1) // 2
+    # With an odd width, the last pixel stays 0, which is a bin that no value reaches.
+    bins = np.zeros((3, 2 * half), np.uint16)
+    red, green, blue = (
+        np.empty(width, np.int16),
+        np.empty(width, np.int16),
+        np.empty(width, np.int16),
+    )
     for y in range(height):
-        row, red, green, blue = rows[y], channels[0], channels[1], channels[2]
+        row = rows[y]
         for x in range(width):
             red[x], green[x], blue[x] = row[3 * x], row[3 * x + 1], row[3 * x + 2]
         for plane in range(3):
-            out, r, g, b = bins[plane], mix[plane, 0], mix[plane, 1], mix[plane, 2]
+            r, g, b = np.int16(mix[plane, 0]), np.int16(mix[plane, 1]), np.int16(mix[plane, 2])
             for x in range(width):
-                out[x] = r * red[x] + g * green[x] + b * blue[x] + _OFFSET
-            out[width] = 0  # The odd pixel out goes to a bin that no value reaches.
-        for pair in range((width + 1) // 2):
+                mixed = np.int16(r * red[x]) + np.int16(g * green[x]) + np.int16(b * blue[x])
+                bins[plane, x] = mixed + _OFFSET
+        for x in range(half):
             for plane in range(3):
-                histograms[0, plane, bins[plane, 2 * pair]] += 1
-                histograms[1, plane, bins[plane, 2 * pair + 1]] += 1
+                histograms[0, plane, bins[plane, x]] += 1
+                histograms[1, plane, bins[plane, np.uint64(x + half)]] += 1
     tree = np.empty((3, _NODES))
     values, counts = np.empty(2 * _OFFSET), np.empty(2 * _OFFSET)
     for plane in range(3):

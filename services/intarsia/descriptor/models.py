@@ -56,8 +56,8 @@ class Encoder:
         for start in range(0, len(pictures), batch):
             images = (Image.fromarray(rgb) for rgb in pictures[start : start + batch])
             squares = np.array([im.resize((size, size), Image.Resampling.BICUBIC) for im in images])
-            scaled = (squares / np.float32(255) - np.float32(self.mean)) / np.float32(
-                self.deviation
+            scaled = (squares / np.float32(255) - np.array(self.mean, np.float32)) / np.array(
+                self.deviation, np.float32
             )
             with self._lock, self._torch.inference_mode():
                 pixels = self._torch.from_numpy(scaled).permute(0, 3, 1, 2)

@@ -14,6 +14,7 @@ from intarsia.rasters import resampled
 
 # Label-map samples along a patch's side; more than the map has, so that no region is missed.
 _SAMPLES = 12
+_CONTEXT = 0.3
 
 
 @functools.cache
@@ -23,17 +24,21 @@ def projections() -> dict[str, Array]:
         return dict(np.load(file))
 
 
-def region_tokens(tokens: Array, labels: Array, count: int) -> Array:
-    """(count, width) unit vectors: (side, side, width) tokens, weighted by the share covered."""
+def region_tokens(tokens: Array, whole: Array, labels: Array, count: int) -> Array:
+    """(count, width) unit vectors: (side, side, width) tokens, weighted by the share covered.
+
+    A little of the whole picture's vector is mixed in, since it steadies a small region.
+    """
     side = len(tokens)
     fine = resampled(labels, (side * _SAMPLES, side * _SAMPLES)).astype(np.int64)
     cells = np.arange(side * _SAMPLES) // _SAMPLES
     pairs = fine * side**2 + cells[:, None] * side + cells
     covered = np.bincount(pairs.ravel(), minlength=(count + 1) * side**2).reshape(count + 1, -1)
-    return unit(covered[1:].astype(np.float32) @ tokens.reshape(side**2, -1))
+    own = unit(covered[1:].astype(np.float32) @ tokens.reshape(side**2, -1))
+    return unit(own + _CONTEXT * whole)
 
 
-def region_meanings(model: str, tokens: Array, labels: Array, count: int) -> Array:
+def region_meanings(model: str, tokens: Array, whole: Array, labels: Array, count: int) -> Array:
     """The `semantic.tokens` feature."""
     matrix = projections()[model]
-    return unit(region_tokens(tokens, labels, count) @ matrix[:, :-1].T + matrix[:, -1])
+    return unit(region_tokens(tokens, whole, labels, count) @ matrix[:, :-1].T + matrix[:, -1])

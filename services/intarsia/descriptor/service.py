@@ -14,7 +14,7 @@ from intarsia.imaging.signature import signature
 from intarsia.layout import Array, Layout, layout_of
 from intarsia.limits import MAX_PICTURES_PER_CALL, MAX_TEXT
 from intarsia.rasters import Raster
-from intarsia.v1.analysis_pb2 import Description, Feature, Model
+from intarsia.v1.analysis_pb2 import Feature, Model
 from intarsia.v1.descriptor_pb2 import DescribeRequest, DescribeResponse, DescribeTextRequest
 
 _GRID_SIDE = 128
@@ -38,7 +38,8 @@ class DescriptorService:
         encoded = self._encode(layout.recipe.model, pictures)
         response = DescribeResponse()
         for rgb, (labels, count), tokens in zip(pictures, maps, encoded, strict=True):
-            response.descriptions.append(_describe(layout, rgb, labels, count, tokens))
+            packed = _describe(layout, rgb, labels, count, tokens)
+            response.descriptions.append((layout.wrap if request.packed else layout.unpack)(packed))
         return response
 
     def describe_text(self, request: DescribeTextRequest) -> Feature:
@@ -86,7 +87,7 @@ class DescriptorService:
 
 def _describe(
     layout: Layout, rgb: Raster, labels: Raster, count: int, encoded: tuple[Array, Array] | None
-) -> Description:
+) -> bytes:
     from intarsia.descriptor.btc import multilevel_btc
     from intarsia.descriptor.regions import describe_regions
     from intarsia.descriptor.rich import describe_richly
@@ -101,8 +102,8 @@ def _describe(
     lab = lab_planes(rgb, *labels.shape)
     regions = describe_regions(lab, labels, count)
     if encoded:
-        tokens, whole[features.SUBJECT] = encoded
-        meanings = semantic.region_meanings(recipe.model.name, tokens, labels, count)
+        whole[features.SUBJECT] = encoded[1]
+        meanings = semantic.region_meanings(recipe.model.name, *encoded, labels, count)
         regions[features.MEANING.name] = meanings
     # The rest works on a grid of its own, so that a caller's label map may have any size.
     grid = rasters.fitted(rgb.shape[0], rgb.shape[1], _GRID_SIDE)
@@ -113,4 +114,4 @@ def _describe(
         btc = whole[features.btc_name(recipes.DEFAULT_SPACE, recipes.BTC_LEVELS[-1])]
         rich_whole, rich_regions = describe_richly(rgb, lab, labels, count, btc)
         whole, regions = whole | rich_whole, regions | rich_regions
-    return layout.describe(whole, regions)
+    return layout.pack_values(whole, regions)

@@ -96,8 +96,8 @@ class Pointing:
             shared = self._shared(hit.image.id)
             if target.number < len(shared):
                 shown += shared[target.number].sum() > _SHOWN_SHARE * shared.sum()
-                for region in (shared[:, match.region] for match in hit.matches):
-                    located += region[target.number] >= _LOCATED_SHARE * max(1, region.sum())
+                for pixels in (shared[:, match.region] for match in hit.matches):
+                    located += pixels[target.number] >= _LOCATED_SHARE * max(1, pixels.sum())
         return shown / max(1, len(others)), located / max(1, len(others))
 
     def _pixels_by_class_and_region(self, image_id: str) -> Array:

@@ -136,7 +136,7 @@ class Evaluation:
             def analyse(batch: list[Path]) -> dict[Path, tuple[str, Analysis]]:
                 read = {path: found for path in batch if (found := self._read(path))}
                 pictures = [picture for _, picture in read.values()]
-                analyses = analyser.analyse(pictures, recipe, thumbnails=False)
+                analyses = analyser.analyse(pictures, recipe, with_thumbnails=False)
                 return {p: (read[p][0], a) for p, a in zip(read, analyses, strict=True)}
 
             batches = (paths[start : start + _BATCH] for start in range(0, len(paths), _BATCH))

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import importlib
-import io
 import threading
 import warnings
 from collections.abc import Iterator
@@ -36,7 +35,6 @@ _TURNS = {
 }
 # Peak memory per pixel, in units of Pillow's own four bytes.
 _DECODER_COST = {"webp": 4, "avif": 3, "heic": 3, "jpeg2000": 5}
-_THUMBNAIL_QUALITY = 75
 
 
 @dataclass(frozen=True)
@@ -52,12 +50,6 @@ class Picture:
     def pixels(self) -> Pixels:
         width, height = self.working.size
         return Pixels(width=width, height=height, rgb=self.working.tobytes())
-
-    def thumbnail(self) -> bytes:
-        """The working image as a JPEG with no metadata."""
-        out = io.BytesIO()
-        self.working.save(out, "JPEG", quality=_THUMBNAIL_QUALITY, comment=b"")
-        return out.getvalue()
 
 
 class _PixelBudget:

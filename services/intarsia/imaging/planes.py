@@ -2,21 +2,30 @@
 
 import numpy as np
 
-from intarsia.imaging.color import LINEAR_TO_XYZ, srgb_to_linear
-from intarsia.kernels import Array, Bytes3, Floats2, generic, kernel
+from intarsia.imaging.color import LINEAR_TO_XYZ
+from intarsia.kernels import Array, Bytes3, Floats2, generic, inlined, kernel
 
-# Sixteen entries per 8-bit value, since shrinking gives values between them.
-_FINE = 16
-_LINEAR = srgb_to_linear(np.arange(255 * _FINE + 1) / (255 * _FINE)).astype(np.float32)
+# Square roots vectorise and powers do not: t^2.4 is t² times a cubic in t^(1/2).
+_HALVES = np.linspace(0.3, 1, 200)
+_GAMMA = np.polyfit(_HALVES, _HALVES**0.8, 3).astype(np.float32)
 _TO_XYZ = LINEAR_TO_XYZ.astype(np.float32)
 _KNEE = 216 / 24389
-# t^(1/3) as a cubic in t^(1/4): square roots vectorise and cube roots do not.
+# Likewise, t^(1/3) is a cubic in t^(1/4).
 _ROOTS = np.linspace(_KNEE**0.25, 1, 200)
 _CUBIC = np.polyfit(_ROOTS, _ROOTS ** (4 / 3), 3).astype(np.float32)
 f32 = np.float32
 
 
-@generic
+@inlined
+def _linear(level: np.float32) -> np.float32:
+    t = level * f32(1 / 1.055) + f32(0.055 / 1.055)
+    root = np.sqrt(t)
+    power = t * t * (((_GAMMA[0] * root + _GAMMA[1]) * root + _GAMMA[2]) * root + _GAMMA[3])
+    linear: np.float32 = power if level > f32(0.04045) else level * f32(1 / 12.92)
+    return linear
+
+
+@inlined
 def _lab_curve(t: np.float32) -> np.float32:
     root = np.sqrt(np.sqrt(t))
     cube_root = ((_CUBIC[0] * root + _CUBIC[1]) * root + _CUBIC[2]) * root + _CUBIC[3]
@@ -24,53 +33,49 @@ def _lab_curve(t: np.float32) -> np.float32:
     return curved
 
 
+@generic
+def _box_start(index: int, boxes: int, length: int, size: int) -> int:
+    return min(max(0, round((index + 0.5) * length / boxes - size / 2)), length - size)
+
+
 @kernel
 def lab_planes(rgb: Bytes3, height: int, width: int) -> Array:
     """(3, height, width) CIE L*a*b* of an (H, W, 3) picture, each pixel the mean of its box."""
     source_height, source_width = rgb.shape[0], rgb.shape[1]
     rows = rgb.reshape(source_height, source_width * 3)
-    lab = np.empty((3, height, width), np.float32)
-    starts, stops = np.empty(width, np.uint64), np.empty(width, np.uint64)
+    # All boxes have one size, and overlap a little where the sizes do not divide.
+    tall, wide = -(-source_height // height), -(-source_width // width)
+    starts = np.empty(width, np.uint64)
     for x in range(width):
-        start = x * source_width // width
-        starts[x], stops[x] = 3 * start, 3 * max(start + 1, (x + 1) * source_width // width)
-    column_sums = np.empty(source_width * 3, np.int32)
-    linear = np.empty((3, width), np.float32)
-    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
+        starts[x] = 3 * _box_start(x, width, source_width, wide)
+    lab = np.empty((3, height, width), np.float32)
+    columns, boxes = np.empty(rows.shape[1], np.int32), np.empty(rows.shape[1], np.int32)
+    one, two = np.uint64(1), np.uint64(2)
     for y in range(height):
-        top = y * source_height // height
-        bottom = max(top + 1, (y + 1) * source_height // height)
-        column_sums[:] = 0
-        for source_y in range(top, bottom):
-            row = rows[source_y]
-            for i in range(len(row)):
-                column_sums[i] += row[i]
+        top = _box_start(y, height, source_height, tall)
+        for i in range(len(columns)):
+            columns[i] = boxes[i] = 0
+        for source_y in range(top, top + tall):
+            for i in range(len(columns)):
+                columns[i] += rows[source_y, i]
+        for shift in range(wide):
+            shifted = columns[3 * shift :]
+            for i in range(len(shifted)):
+                boxes[i] += shifted[i]
         for x in range(width):
-            red = green = blue = 0
             at = starts[x]
-            while at < stops[x]:
-                red += column_sums[at]
-                green += column_sums[at + one]
-                blue += column_sums[at + two]
-                at += three
-            share = f32(3 * _FINE) / f32((bottom - top) * np.int64(stops[x] - starts[x]))
-            linear[0, x] = _LINEAR[np.uint32(f32(red) * share + f32(0.5))]
-            linear[1, x] = _LINEAR[np.uint32(f32(green) * share + f32(0.5))]
-            linear[2, x] = _LINEAR[np.uint32(f32(blue) * share + f32(0.5))]
-        reds, greens, blues = linear[0], linear[1], linear[2]
-        for plane in range(3):
-            out, mix = lab[plane, y], _TO_XYZ[plane]
-            from_red, from_green, from_blue = mix[0], mix[1], mix[2]
-            for x in range(width):
-                out[x] = _lab_curve(
-                    from_red * reds[x] + from_green * greens[x] + from_blue * blues[x]
-                )
-        first, second, third = lab[0, y], lab[1, y], lab[2, y]
-        for x in range(width):
-            fx, fy, fz = first[x], second[x], third[x]
-            first[x] = f32(116) * fy - f32(16)
-            second[x] = f32(500) * (fx - fy)
-            third[x] = f32(200) * (fy - fz)
+            lab[0, y, x], lab[1, y, x], lab[2, y, x] = boxes[at], boxes[at + one], boxes[at + two]
+    values, unit = lab.reshape(-1), f32(1 / (255 * tall * wide))
+    for i in range(len(values)):
+        values[i] = _linear(values[i] * unit)
+    first, second, third = lab[0].reshape(-1), lab[1].reshape(-1), lab[2].reshape(-1)
+    for i in range(len(first)):
+        red, green, blue = first[i], second[i], third[i]
+        fx = _lab_curve(_TO_XYZ[0, 0] * red + _TO_XYZ[0, 1] * green + _TO_XYZ[0, 2] * blue)
+        fy = _lab_curve(_TO_XYZ[1, 0] * red + _TO_XYZ[1, 1] * green + _TO_XYZ[1, 2] * blue)
+        fz = _lab_curve(_TO_XYZ[2, 0] * red + _TO_XYZ[2, 1] * green + _TO_XYZ[2, 2] * blue)
+        first[i] = f32(116) * fy - f32(16)
+        second[i], third[i] = f32(500) * (fx - fy), f32(200) * (fy - fz)
     return lab
 
 

@@ -19,4 +19,4 @@ def _cells(length: int) -> NDArray[np.float32]:
     """(SIDE, length): the share of each cell that each pixel covers."""
     edges = np.arange(SIDE + 1)[:, None] * length / SIDE
     covered = np.diff((edges - np.arange(length)).clip(0, 1), axis=0)
-    return (covered * SIDE / length).astype(np.float32)
+    return np.asarray(covered * SIDE / length, np.float32)

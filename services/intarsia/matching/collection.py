@@ -173,7 +173,9 @@ class CollectionCalls:
             for stored in (found[image.id] for image in images if image.id in found):
                 if not stored.codes:
                     raise FailedPrecondition("a reindex ended during the export; export again")
-                yield pb.BackupItem(record=records.to_record(stored, layout, True, True))
+                record = records.to_record(stored, layout, label_map=True, description=False)
+                record.analysis.description.CopyFrom(layout.wrap(stored.codes))
+                yield pb.BackupItem(record=record)
             after = images[-1]
 
     def import_(self, items: Iterable[pb.BackupItem]) -> pb.ImportResponse:

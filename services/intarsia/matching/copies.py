@@ -61,7 +61,9 @@ class CopyFinder:
                 return found[ids[index]].thumbnail if found else b""
 
             codes = np.frombuffer(b"".join(codes for _, codes in rows), np.uint8)
-            groups = groups_of_copies(codes * np.float32(SIGNATURE.step), thumbnail)
+            groups = groups_of_copies(
+                np.multiply(codes, SIGNATURE.step, dtype=np.float32), thumbnail
+            )
             by_size = sorted(groups, key=lambda group: (-len(group), group[0]))
             self._groups, self._searched = [[ids[i] for i in group] for group in by_size], searched
         return self._groups

@@ -104,7 +104,7 @@ def _text_term(text: Feature, layout: Layout, share: float) -> Term:
     """Words and pictures are never close, so d² counts from the cosine of a perfect caption."""
     vector = Feature(name=features.SUBJECT, values=text.values)
     term = _whole_term(features.SUBJECT, [vector], layout, share)
-    step = np.float32(layout.whole.specs[features.SUBJECT].step)
+    step = layout.whole.step[layout.whole.slices[features.SUBJECT]][0]
     weights = np.full_like(term.weights, _TEXT_GAIN * step**2)
     return replace(term, weights=weights, slack=_TEXT_GAIN * 2 * (1 - _PERFECT_COSINE))
 
@@ -136,7 +136,7 @@ def _region_term(
 
 
 def _facet_weights(query: Query, layout: Layout) -> dict[str, float]:
-    weights = {facet.name: facet.default_weight for facet in layout.facets}
+    weights = queries.default_weights(query, layout.facets)
     for name, weight in query.weights.items():
         if weight and name not in weights:
             raise FailedPrecondition(

@@ -83,7 +83,9 @@ def assign(planes: Floats3, centres: Doubles2, pull: float, reach: int) -> Array
         live += centres[k, AREA] > 0
     classes = np.zeros((height, width), np.uint8)
     best, winners = np.empty(width, np.float32), np.empty(width, np.int32)
-    columns = np.arange(width).astype(np.float32)
+    columns, weights = np.arange(width).astype(np.float32), np.empty(len(centres), np.float32)
+    for k in range(len(centres)):
+        weights[k] = pull * total_area / (live * centres[k, AREA])
     for y in range(height):
         best[:], winners[:] = np.inf, 0
         for k in range(len(centres)):
@@ -92,15 +94,15 @@ def assign(planes: Floats3, centres: Doubles2, pull: float, reach: int) -> Array
             c0, c1 = f32(centres[k, PLANES]), f32(centres[k, PLANES + 1])
             c2, cx = f32(centres[k, PLANES + 2]), f32(centres[k, X])
             dy2 = f32((centres[k, Y] - y) ** 2)
-            weight = f32(pull * total_area / (live * centres[k, AREA]))
-            number = np.int32(k + 1)
+            weight, number = weights[k], np.int32(k + 1)
             left = max(0, min(int(cx) - reach, width - 2 * reach))
             for x in range(np.uint64(left), np.uint64(min(width, left + 2 * reach))):
                 d0, d1, d2 = planes[0, y, x] - c0, planes[1, y, x] - c1, planes[2, y, x] - c2
                 dx = columns[x] - cx
                 distance = np.sqrt(d0 * d0 + d1 * d1 + d2 * d2) + weight * np.sqrt(dx * dx + dy2)
-                so_far, winner = best[x], winners[x]
-                winners[x] = number if distance < so_far else winner
+                so_far = best[x]
+                # Numbers only rise. A plain `if` becomes a masked store, which is slow on AMD.
+                winners[x] = max(winners[x], np.int32(number * (distance < so_far)))
                 best[x] = min(distance, so_far)
         for x in range(width):
             classes[y, x] = winners[x]
@@ -163,7 +165,9 @@ def fine_regions(
     count = rows * columns
     for _ in range(rounds):
         centres = region_means(planes, labels, count)
-        labels = assign(planes, centres, spatial_weight * spread / step, max(8, round(step)))
+        labels = assign(
+            planes, centres, spatial_weight * spread / step, 8 * max(1, round(step / 8))
+        )
     labels, count = label_components(labels, round(step * step / 6), 255)
     flat = labels.reshape(-1)
     first = np.argmax(flat > 0)

@@ -11,7 +11,7 @@ import numpy as np
 
 from intarsia.imaging.planes import blur_into, gradients
 from intarsia.imaging.sums import AREA, PLANES, X, Y, region_means
-from intarsia.kernels import Array, Bytes2, Floats2, Floats3, generic, kernel
+from intarsia.kernels import Array, Bytes2, Floats2, Floats3, inlined, kernel
 
 f32 = np.float32
 CUES, HIDDEN = 16, 16
@@ -19,6 +19,8 @@ CUES, HIDDEN = 16, 16
 _SIZE, _BORDER, _X, _Y, _NODE = 9, 10, 11, 12, 13
 # A boundary's sums: its length, steps in lightness and colour across it, and coarse slope along it.
 _EDGE = 4
+# Added to log odds, so that costs are above 0.
+_LIFT = f32(64)
 
 
 @functools.cache
@@ -106,13 +108,13 @@ def region_graph(planes: Floats3, labels: Bytes2, count: int) -> tuple[Array, Ar
                 edges[edge, 1] += unit * np.sqrt(abs(values[0, here] - values[0, there]))
                 edges[edge, 2] += unit * np.sqrt(abs(da) + abs(db))
                 edges[edge, 3] += unit * np.sqrt(values[9, here] + values[9, there])
-    for edge in range(used):
-        nodes[ends[edge, 0], _BORDER] += edges[edge, 0]
-        nodes[ends[edge, 1], _BORDER] += edges[edge, 0]
+    for boundary in range(used):
+        for end in range(2):
+            nodes[ends[boundary, end], _BORDER] += edges[boundary, 0]
     return nodes, edges[:used], ends[:used], between
 
 
-@generic
+@inlined
 def cues_into(nodes: Array, a: int, b: int, edges: Array, edge: int, out: Array) -> None:
     """What the network knows of the boundary between two regions. Square roots tame the ranges."""
     if nodes[a, _SIZE] > nodes[b, _SIZE]:
@@ -153,18 +155,24 @@ def cues_into(nodes: Array, a: int, b: int, edges: Array, edge: int, out: Array)
         out[12 + cue] = edges[edge, cue] * per_length
 
 
-@generic
-def _log_odds(weights: Array, cues: Array, hidden: Array) -> np.float32:
-    for unit in range(HIDDEN):
-        hidden[unit] = weights[CUES, unit]
-    for cue in range(CUES):
-        value = cues[cue]
-        for unit in range(HIDDEN):
-            hidden[unit] += value * weights[cue, unit]
+@inlined
+def _log_odds(weights: Array, cues: Array) -> np.float32:
     total = f32(0)
     for unit in range(HIDDEN):
-        total += max(hidden[unit], f32(0)) * weights[CUES + 1, unit]
-    return total
+        value = weights[CUES, unit]
+        for cue in range(CUES):
+            value += cues[cue] * weights[cue, unit]
+        total += (value + abs(value)) * weights[CUES + 1, unit]  # Twice its positive part.
+    return total * f32(0.5)
+
+
+@inlined
+def _least(costs: Array) -> int:
+    """The first of the lowest. Floats above 0 sort as their bits do, and integers vectorise."""
+    bits, lowest = costs.view(np.int32), np.int64(2**62)
+    for edge in range(len(bits)):
+        lowest = min(lowest, np.int64(bits[edge]) << 16 | edge)
+    return int(lowest & 0xFFFF)
 
 
 @kernel
@@ -183,18 +191,16 @@ def merge(
     Every pixel must have a label from 1 to `count`.
     """
     nodes, edges, ends, between = region_graph(planes, labels, count)
-    cues, hidden = np.empty(CUES, np.float32), np.empty(HIDDEN, np.float32)
+    cues = np.empty(CUES, np.float32)
     costs = np.empty(len(edges), np.float32)
     for edge in range(len(edges)):
         cues_into(nodes, ends[edge, 0], ends[edge, 1], edges, edge, cues)
-        costs[edge] = _log_odds(weights, cues, hidden)
+        costs[edge] = max(_log_odds(weights, cues) + _LIFT, f32(0))
     merged_into = np.arange(count)
     for left in range(count, 1, -1):
-        weakest, lowest = 0, f32(np.inf)
-        for edge in range(len(costs)):
-            if costs[edge] < lowest:
-                weakest, lowest = edge, costs[edge]
-        if lowest >= log_odds and left <= most:
+        weakest = _least(costs)
+        lowest = costs[weakest]
+        if lowest >= log_odds + _LIFT and left <= most:
             lowest = f32(np.inf)
             for edge in range(len(costs)):
                 smaller = min(nodes[ends[edge, 0], _SIZE], nodes[ends[edge, 1], _SIZE])
@@ -220,8 +226,8 @@ def merge(
                 kept = between[a, other] = between[other, a] = moved
                 ends[kept, 0], ends[kept, 1] = a, other
             between[other, b] = -1
-            cues_into(nodes, a, other, edges, np.int64(kept), cues)
-            costs[kept] = _log_odds(weights, cues, hidden)
+            cues_into(nodes, a, other, edges, int(kept), cues)
+            costs[kept] = max(_log_odds(weights, cues) + _LIFT, f32(0))
     numbers, last = np.zeros(count + 1, np.uint8), 0
     for region in range(count):
         last += merged_into[region] == region

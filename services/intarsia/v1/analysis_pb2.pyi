@@ -349,8 +349,11 @@ class Description(_message.Message):
     REGION_COUNT_FIELD_NUMBER: _builtins.int
     WHOLE_FIELD_NUMBER: _builtins.int
     REGIONS_FIELD_NUMBER: _builtins.int
+    PACKED_FIELD_NUMBER: _builtins.int
     region_count: _builtins.int
     """Number of regions, and so of rows in each region feature."""
+    packed: _builtins.bytes
+    """Instead of `whole` and `regions`: the same values as stores keep them; see docs/storage.md."""
     @_builtins.property
     def recipe(self) -> Global___Recipe:
         """The recipe that made them."""
@@ -370,10 +373,11 @@ class Description(_message.Message):
         region_count: _builtins.int = ...,
         whole: _abc.Iterable[Global___Feature] | None = ...,
         regions: _abc.Iterable[Global___Feature] | None = ...,
+        packed: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["recipe", b"recipe"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["recipe", b"recipe", "region_count", b"region_count", "regions", b"regions", "whole", b"whole"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["packed", b"packed", "recipe", b"recipe", "region_count", b"region_count", "regions", b"regions", "whole", b"whole"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from intarsia.v1 import analysis_pb2 as intarsia_dot_v1_dot_analysis__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cintarsia/v1/collection.proto\x12\x0bintarsia.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1aintarsia/v1/analysis.proto\"\xcb\x01\n\x08Location\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\x0c\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\x12\r\n\x05stamp\x18\x04 \x01(\t\x12\x31\n\x06labels\x18\x05 \x03(\x0b\x32!.intarsia.v1.Location.LabelsEntry\x12\x1f\n\x04page\x18\x06 \x01(\x0b\x32\x11.intarsia.v1.Page\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"/\n\x04Page\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x0b\n\x03\x61lt\x18\x03 \x01(\t\"\xd7\x01\n\x05Image\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05width\x18\x02 \x01(\r\x12\x0e\n\x06height\x18\x03 \x01(\r\x12\x11\n\tfile_size\x18\x04 \x01(\r\x12\x0e\n\x06\x66ormat\x18\x05 \x01(\t\x12)\n\x05taken\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x07indexed\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\tlocations\x18\x08 \x03(\x0b\x32\x15.intarsia.v1.Location\"T\n\x06Record\x12!\n\x05image\x18\x01 \x01(\x0b\x32\x12.intarsia.v1.Image\x12\'\n\x08\x61nalysis\x18\x02 \x01(\x0b\x32\x15.intarsia.v1.Analysis\"i\n\x06Source\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04root\x18\x03 \x01(\x0c\x12\x0f\n\x07\x61\x64\x64ress\x18\x04 \x01(\t\x12\x0f\n\x07machine\x18\x05 \x01(\t\x12\x15\n\rremoved_paths\x18\x06 \x03(\x0c\"\xdc\x01\n\x0bSkippedFile\x12\'\n\x08location\x18\x01 \x01(\x0b\x32\x15.intarsia.v1.Location\x12+\n\x04kind\x18\x02 \x01(\x0e\x32\x1d.intarsia.v1.SkippedFile.Kind\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x10\n\x08image_id\x18\x04 \x01(\t\"U\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x0f\n\x0bKIND_FAILED\x10\x01\x12\x14\n\x10KIND_UNSUPPORTED\x10\x02\x12\x10\n\x0cKIND_REMOVED\x10\x03\"r\n\x08Progress\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tivity\x18\x02 \x01(\t\x12\x0c\n\x04\x64one\x18\x03 \x01(\r\x12\r\n\x05total\x18\x04 \x01(\r\x12+\n\x07updated\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\">\n\x05\x46\x61\x63\x65t\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x16\n\x0e\x64\x65\x66\x61ult_weight\x18\x02 \x01(\x01\x12\x0f\n\x07summary\x18\x03 \x01(\t\"\xfe\x03\n\x06\x46ilter\x12\x16\n\tmin_width\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x16\n\tmax_width\x18\x02 \x01(\rH\x01\x88\x01\x01\x12\x17\n\nmin_height\x18\x03 \x01(\rH\x02\x88\x01\x01\x12\x17\n\nmax_height\x18\x04 \x01(\rH\x03\x88\x01\x01\x12\x1a\n\rmin_file_size\x18\x05 \x01(\rH\x04\x88\x01\x01\x12\x1a\n\rmax_file_size\x18\x06 \x01(\rH\x05\x88\x01\x01\x12\x0f\n\x07\x66ormats\x18\x07 \x03(\t\x12-\n\tmin_taken\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12-\n\tmax_taken\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bmin_indexed\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bmax_indexed\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06prefix\x18\x0c \x01(\t\x12\x0c\n\x04host\x18\r \x01(\t\x12\r\n\x05words\x18\x0e \x01(\tB\x0c\n\n_min_widthB\x0c\n\n_max_widthB\r\n\x0b_min_heightB\r\n\x0b_max_heightB\x10\n\x0e_min_file_sizeB\x10\n\x0e_max_file_size\"\x06\n\x04\x44one\"\x12\n\x10GetStatusRequest\"\xb4\x02\n\x06Status\x12\x0e\n\x06images\x18\x01 \x01(\r\x12\x10\n\x08indexing\x18\x02 \x01(\x08\x12#\n\x04jobs\x18\x03 \x03(\x0b\x32\x15.intarsia.v1.Progress\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\r\x12\x13\n\x0bunsupported\x18\x05 \x01(\r\x12#\n\x06recipe\x18\x06 \x01(\x0b\x32\x13.intarsia.v1.Recipe\x12(\n\x0bnext_recipe\x18\x07 \x01(\x0b\x32\x13.intarsia.v1.Recipe\x12\"\n\x06\x66\x61\x63\x65ts\x18\x08 \x03(\x0b\x32\x12.intarsia.v1.Facet\x12$\n\x07sources\x18\t \x03(\x0b\x32\x13.intarsia.v1.Source\x12\r\n\x05store\x18\n \x01(\t\x12\x16\n\x0e\x66ormat_version\x18\x0b \x01(\r\"\x80\x01\n\x11ListImagesRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.intarsia.v1.Filter\x12\r\n\x05order\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\x10\n\x08outdated\x18\x05 \x01(\x08\"Q\n\x12ListImagesResponse\x12\"\n\x06images\x18\x01 \x03(\x0b\x32\x12.intarsia.v1.Image\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"2\n\x10ListFilesRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0e\n\x06prefix\x18\x02 \x01(\x0c\"E\n\x11ListFilesResponse\x12\r\n\x05paths\x18\x01 \x03(\x0c\x12\x0e\n\x06stamps\x18\x02 \x03(\t\x12\x11\n\timage_ids\x18\x03 \x03(\t\"h\n\x12ListSkippedRequest\x12+\n\x04kind\x18\x01 \x01(\x0e\x32\x1d.intarsia.v1.SkippedFile.Kind\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"W\n\x13ListSkippedResponse\x12\'\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x18.intarsia.v1.SkippedFile\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"3\n\x12\x46orgetFilesRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\r\n\x05paths\x18\x02 \x03(\x0c\"6\n\x13RemoveImagesRequest\x12\x11\n\timage_ids\x18\x01 \x03(\t\x12\x0c\n\x04undo\x18\x02 \x01(\x08\"7\n\x10PutSourceRequest\x12#\n\x06source\x18\x01 \x01(\x0b\x32\x13.intarsia.v1.Source\"!\n\x13\x44\x65leteSourceRequest\x12\n\n\x02id\x18\x01 \x01(\t\"R\n\x15ReportProgressRequest\x12\'\n\x08progress\x18\x01 \x01(\x0b\x32\x15.intarsia.v1.Progress\x12\x10\n\x08\x66inished\x18\x02 \x01(\x08\"\xa8\x01\n\x10SetRecipeRequest\x12#\n\x06recipe\x18\x01 \x01(\x0b\x32\x13.intarsia.v1.Recipe\x12\x30\n\x04step\x18\x02 \x01(\x0e\x32\".intarsia.v1.SetRecipeRequest.Step\"=\n\x04Step\x12\x14\n\x10STEP_UNSPECIFIED\x10\x00\x12\x0e\n\nSTEP_BEGIN\x10\x01\x12\x0f\n\x0bSTEP_FINISH\x10\x02\"\x0f\n\rExportRequest\"\xd2\x01\n\nBackupItem\x12%\n\x06recipe\x18\x01 \x01(\x0b\x32\x13.intarsia.v1.RecipeH\x00\x12%\n\x06record\x18\x02 \x01(\x0b\x32\x13.intarsia.v1.RecordH\x00\x12%\n\x06source\x18\x03 \x01(\x0b\x32\x13.intarsia.v1.SourceH\x00\x12+\n\x07skipped\x18\x04 \x01(\x0b\x32\x18.intarsia.v1.SkippedFileH\x00\x12\x1a\n\x10removed_image_id\x18\x05 \x01(\tH\x00\x42\x06\n\x04item\" \n\x0eImportResponse\x12\x0e\n\x06images\x18\x01 \x01(\r\">\n\x15\x46indDuplicatesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"4\n\x0e\x44uplicateGroup\x12\"\n\x06images\x18\x01 \x03(\x0b\x32\x12.intarsia.v1.Image\"^\n\x16\x46indDuplicatesResponse\x12+\n\x06groups\x18\x01 \x03(\x0b\x32\x1b.intarsia.v1.DuplicateGroup\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cintarsia/v1/collection.proto\x12\x0bintarsia.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1aintarsia/v1/analysis.proto\"\xcb\x01\n\x08Location\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\x0c\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\x12\r\n\x05stamp\x18\x04 \x01(\t\x12\x31\n\x06labels\x18\x05 \x03(\x0b\x32!.intarsia.v1.Location.LabelsEntry\x12\x1f\n\x04page\x18\x06 \x01(\x0b\x32\x11.intarsia.v1.Page\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"/\n\x04Page\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x0b\n\x03\x61lt\x18\x03 \x01(\t\"\xd7\x01\n\x05Image\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05width\x18\x02 \x01(\r\x12\x0e\n\x06height\x18\x03 \x01(\r\x12\x11\n\tfile_size\x18\x04 \x01(\r\x12\x0e\n\x06\x66ormat\x18\x05 \x01(\t\x12)\n\x05taken\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x07indexed\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\tlocations\x18\x08 \x03(\x0b\x32\x15.intarsia.v1.Location\"T\n\x06Record\x12!\n\x05image\x18\x01 \x01(\x0b\x32\x12.intarsia.v1.Image\x12\'\n\x08\x61nalysis\x18\x02 \x01(\x0b\x32\x15.intarsia.v1.Analysis\"i\n\x06Source\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04root\x18\x03 \x01(\x0c\x12\x0f\n\x07\x61\x64\x64ress\x18\x04 \x01(\t\x12\x0f\n\x07machine\x18\x05 \x01(\t\x12\x15\n\rremoved_paths\x18\x06 \x03(\x0c\"\xdc\x01\n\x0bSkippedFile\x12\'\n\x08location\x18\x01 \x01(\x0b\x32\x15.intarsia.v1.Location\x12+\n\x04kind\x18\x02 \x01(\x0e\x32\x1d.intarsia.v1.SkippedFile.Kind\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x10\n\x08image_id\x18\x04 \x01(\t\"U\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x0f\n\x0bKIND_FAILED\x10\x01\x12\x14\n\x10KIND_UNSUPPORTED\x10\x02\x12\x10\n\x0cKIND_REMOVED\x10\x03\"r\n\x08Progress\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tivity\x18\x02 \x01(\t\x12\x0c\n\x04\x64one\x18\x03 \x01(\r\x12\r\n\x05total\x18\x04 \x01(\r\x12+\n\x07updated\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"V\n\x05\x46\x61\x63\x65t\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x16\n\x0e\x64\x65\x66\x61ult_weight\x18\x02 \x01(\x01\x12\x0f\n\x07summary\x18\x03 \x01(\t\x12\x16\n\x0epainted_weight\x18\x04 \x01(\x01\"\xfe\x03\n\x06\x46ilter\x12\x16\n\tmin_width\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x16\n\tmax_width\x18\x02 \x01(\rH\x01\x88\x01\x01\x12\x17\n\nmin_height\x18\x03 \x01(\rH\x02\x88\x01\x01\x12\x17\n\nmax_height\x18\x04 \x01(\rH\x03\x88\x01\x01\x12\x1a\n\rmin_file_size\x18\x05 \x01(\rH\x04\x88\x01\x01\x12\x1a\n\rmax_file_size\x18\x06 \x01(\rH\x05\x88\x01\x01\x12\x0f\n\x07\x66ormats\x18\x07 \x03(\t\x12-\n\tmin_taken\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12-\n\tmax_taken\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bmin_indexed\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bmax_indexed\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06prefix\x18\x0c \x01(\t\x12\x0c\n\x04host\x18\r \x01(\t\x12\r\n\x05words\x18\x0e \x01(\tB\x0c\n\n_min_widthB\x0c\n\n_max_widthB\r\n\x0b_min_heightB\r\n\x0b_max_heightB\x10\n\x0e_min_file_sizeB\x10\n\x0e_max_file_size\"\x06\n\x04\x44one\"\x12\n\x10GetStatusRequest\"\xb4\x02\n\x06Status\x12\x0e\n\x06images\x18\x01 \x01(\r\x12\x10\n\x08indexing\x18\x02 \x01(\x08\x12#\n\x04jobs\x18\x03 \x03(\x0b\x32\x15.intarsia.v1.Progress\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\r\x12\x13\n\x0bunsupported\x18\x05 \x01(\r\x12#\n\x06recipe\x18\x06 \x01(\x0b\x32\x13.intarsia.v1.Recipe\x12(\n\x0bnext_recipe\x18\x07 \x01(\x0b\x32\x13.intarsia.v1.Recipe\x12\"\n\x06\x66\x61\x63\x65ts\x18\x08 \x03(\x0b\x32\x12.intarsia.v1.Facet\x12$\n\x07sources\x18\t \x03(\x0b\x32\x13.intarsia.v1.Source\x12\r\n\x05store\x18\n \x01(\t\x12\x16\n\x0e\x66ormat_version\x18\x0b \x01(\r\"\x80\x01\n\x11ListImagesRequest\x12#\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x13.intarsia.v1.Filter\x12\r\n\x05order\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\x10\n\x08outdated\x18\x05 \x01(\x08\"Q\n\x12ListImagesResponse\x12\"\n\x06images\x18\x01 \x03(\x0b\x32\x12.intarsia.v1.Image\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"2\n\x10ListFilesRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0e\n\x06prefix\x18\x02 \x01(\x0c\"E\n\x11ListFilesResponse\x12\r\n\x05paths\x18\x01 \x03(\x0c\x12\x0e\n\x06stamps\x18\x02 \x03(\t\x12\x11\n\timage_ids\x18\x03 \x03(\t\"h\n\x12ListSkippedRequest\x12+\n\x04kind\x18\x01 \x01(\x0e\x32\x1d.intarsia.v1.SkippedFile.Kind\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"W\n\x13ListSkippedResponse\x12\'\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x18.intarsia.v1.SkippedFile\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"3\n\x12\x46orgetFilesRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\r\n\x05paths\x18\x02 \x03(\x0c\"6\n\x13RemoveImagesRequest\x12\x11\n\timage_ids\x18\x01 \x03(\t\x12\x0c\n\x04undo\x18\x02 \x01(\x08\"7\n\x10PutSourceRequest\x12#\n\x06source\x18\x01 \x01(\x0b\x32\x13.intarsia.v1.Source\"!\n\x13\x44\x65leteSourceRequest\x12\n\n\x02id\x18\x01 \x01(\t\"R\n\x15ReportProgressRequest\x12\'\n\x08progress\x18\x01 \x01(\x0b\x32\x15.intarsia.v1.Progress\x12\x10\n\x08\x66inished\x18\x02 \x01(\x08\"\xa8\x01\n\x10SetRecipeRequest\x12#\n\x06recipe\x18\x01 \x01(\x0b\x32\x13.intarsia.v1.Recipe\x12\x30\n\x04step\x18\x02 \x01(\x0e\x32\".intarsia.v1.SetRecipeRequest.Step\"=\n\x04Step\x12\x14\n\x10STEP_UNSPECIFIED\x10\x00\x12\x0e\n\nSTEP_BEGIN\x10\x01\x12\x0f\n\x0bSTEP_FINISH\x10\x02\"\x0f\n\rExportRequest\"\xd2\x01\n\nBackupItem\x12%\n\x06recipe\x18\x01 \x01(\x0b\x32\x13.intarsia.v1.RecipeH\x00\x12%\n\x06record\x18\x02 \x01(\x0b\x32\x13.intarsia.v1.RecordH\x00\x12%\n\x06source\x18\x03 \x01(\x0b\x32\x13.intarsia.v1.SourceH\x00\x12+\n\x07skipped\x18\x04 \x01(\x0b\x32\x18.intarsia.v1.SkippedFileH\x00\x12\x1a\n\x10removed_image_id\x18\x05 \x01(\tH\x00\x42\x06\n\x04item\" \n\x0eImportResponse\x12\x0e\n\x06images\x18\x01 \x01(\r\">\n\x15\x46indDuplicatesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"4\n\x0e\x44uplicateGroup\x12\"\n\x06images\x18\x01 \x03(\x0b\x32\x12.intarsia.v1.Image\"^\n\x16\x46indDuplicatesResponse\x12+\n\x06groups\x18\x01 \x03(\x0b\x32\x1b.intarsia.v1.DuplicateGroup\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -54,51 +54,51 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PROGRESS']._serialized_start=995
   _globals['_PROGRESS']._serialized_end=1109
   _globals['_FACET']._serialized_start=1111
-  _globals['_FACET']._serialized_end=1173
-  _globals['_FILTER']._serialized_start=1176
-  _globals['_FILTER']._serialized_end=1686
-  _globals['_DONE']._serialized_start=1688
-  _globals['_DONE']._serialized_end=1694
-  _globals['_GETSTATUSREQUEST']._serialized_start=1696
-  _globals['_GETSTATUSREQUEST']._serialized_end=1714
-  _globals['_STATUS']._serialized_start=1717
-  _globals['_STATUS']._serialized_end=2025
-  _globals['_LISTIMAGESREQUEST']._serialized_start=2028
-  _globals['_LISTIMAGESREQUEST']._serialized_end=2156
-  _globals['_LISTIMAGESRESPONSE']._serialized_start=2158
-  _globals['_LISTIMAGESRESPONSE']._serialized_end=2239
-  _globals['_LISTFILESREQUEST']._serialized_start=2241
-  _globals['_LISTFILESREQUEST']._serialized_end=2291
-  _globals['_LISTFILESRESPONSE']._serialized_start=2293
-  _globals['_LISTFILESRESPONSE']._serialized_end=2362
-  _globals['_LISTSKIPPEDREQUEST']._serialized_start=2364
-  _globals['_LISTSKIPPEDREQUEST']._serialized_end=2468
-  _globals['_LISTSKIPPEDRESPONSE']._serialized_start=2470
-  _globals['_LISTSKIPPEDRESPONSE']._serialized_end=2557
-  _globals['_FORGETFILESREQUEST']._serialized_start=2559
-  _globals['_FORGETFILESREQUEST']._serialized_end=2610
-  _globals['_REMOVEIMAGESREQUEST']._serialized_start=2612
-  _globals['_REMOVEIMAGESREQUEST']._serialized_end=2666
-  _globals['_PUTSOURCEREQUEST']._serialized_start=2668
-  _globals['_PUTSOURCEREQUEST']._serialized_end=2723
-  _globals['_DELETESOURCEREQUEST']._serialized_start=2725
-  _globals['_DELETESOURCEREQUEST']._serialized_end=2758
-  _globals['_REPORTPROGRESSREQUEST']._serialized_start=2760
-  _globals['_REPORTPROGRESSREQUEST']._serialized_end=2842
-  _globals['_SETRECIPEREQUEST']._serialized_start=2845
-  _globals['_SETRECIPEREQUEST']._serialized_end=3013
-  _globals['_SETRECIPEREQUEST_STEP']._serialized_start=2952
-  _globals['_SETRECIPEREQUEST_STEP']._serialized_end=3013
-  _globals['_EXPORTREQUEST']._serialized_start=3015
-  _globals['_EXPORTREQUEST']._serialized_end=3030
-  _globals['_BACKUPITEM']._serialized_start=3033
-  _globals['_BACKUPITEM']._serialized_end=3243
-  _globals['_IMPORTRESPONSE']._serialized_start=3245
-  _globals['_IMPORTRESPONSE']._serialized_end=3277
-  _globals['_FINDDUPLICATESREQUEST']._serialized_start=3279
-  _globals['_FINDDUPLICATESREQUEST']._serialized_end=3341
-  _globals['_DUPLICATEGROUP']._serialized_start=3343
-  _globals['_DUPLICATEGROUP']._serialized_end=3395
-  _globals['_FINDDUPLICATESRESPONSE']._serialized_start=3397
-  _globals['_FINDDUPLICATESRESPONSE']._serialized_end=3491
+  _globals['_FACET']._serialized_end=1197
+  _globals['_FILTER']._serialized_start=1200
+  _globals['_FILTER']._serialized_end=1710
+  _globals['_DONE']._serialized_start=1712
+  _globals['_DONE']._serialized_end=1718
+  _globals['_GETSTATUSREQUEST']._serialized_start=1720
+  _globals['_GETSTATUSREQUEST']._serialized_end=1738
+  _globals['_STATUS']._serialized_start=1741
+  _globals['_STATUS']._serialized_end=2049
+  _globals['_LISTIMAGESREQUEST']._serialized_start=2052
+  _globals['_LISTIMAGESREQUEST']._serialized_end=2180
+  _globals['_LISTIMAGESRESPONSE']._serialized_start=2182
+  _globals['_LISTIMAGESRESPONSE']._serialized_end=2263
+  _globals['_LISTFILESREQUEST']._serialized_start=2265
+  _globals['_LISTFILESREQUEST']._serialized_end=2315
+  _globals['_LISTFILESRESPONSE']._serialized_start=2317
+  _globals['_LISTFILESRESPONSE']._serialized_end=2386
+  _globals['_LISTSKIPPEDREQUEST']._serialized_start=2388
+  _globals['_LISTSKIPPEDREQUEST']._serialized_end=2492
+  _globals['_LISTSKIPPEDRESPONSE']._serialized_start=2494
+  _globals['_LISTSKIPPEDRESPONSE']._serialized_end=2581
+  _globals['_FORGETFILESREQUEST']._serialized_start=2583
+  _globals['_FORGETFILESREQUEST']._serialized_end=2634
+  _globals['_REMOVEIMAGESREQUEST']._serialized_start=2636
+  _globals['_REMOVEIMAGESREQUEST']._serialized_end=2690
+  _globals['_PUTSOURCEREQUEST']._serialized_start=2692
+  _globals['_PUTSOURCEREQUEST']._serialized_end=2747
+  _globals['_DELETESOURCEREQUEST']._serialized_start=2749
+  _globals['_DELETESOURCEREQUEST']._serialized_end=2782
+  _globals['_REPORTPROGRESSREQUEST']._serialized_start=2784
+  _globals['_REPORTPROGRESSREQUEST']._serialized_end=2866
+  _globals['_SETRECIPEREQUEST']._serialized_start=2869
+  _globals['_SETRECIPEREQUEST']._serialized_end=3037
+  _globals['_SETRECIPEREQUEST_STEP']._serialized_start=2976
+  _globals['_SETRECIPEREQUEST_STEP']._serialized_end=3037
+  _globals['_EXPORTREQUEST']._serialized_start=3039
+  _globals['_EXPORTREQUEST']._serialized_end=3054
+  _globals['_BACKUPITEM']._serialized_start=3057
+  _globals['_BACKUPITEM']._serialized_end=3267
+  _globals['_IMPORTRESPONSE']._serialized_start=3269
+  _globals['_IMPORTRESPONSE']._serialized_end=3301
+  _globals['_FINDDUPLICATESREQUEST']._serialized_start=3303
+  _globals['_FINDDUPLICATESREQUEST']._serialized_end=3365
+  _globals['_DUPLICATEGROUP']._serialized_start=3367
+  _globals['_DUPLICATEGROUP']._serialized_end=3419
+  _globals['_FINDDUPLICATESRESPONSE']._serialized_start=3421
+  _globals['_FINDDUPLICATESRESPONSE']._serialized_end=3515
 # @@protoc_insertion_point(module_scope)

@@ -359,22 +359,26 @@ class Facet(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     DEFAULT_WEIGHT_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    PAINTED_WEIGHT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`color`, `texture`, `shape`, `position` or `semantic`."""
     default_weight: _builtins.float
     """The weight used where a query gives none."""
     summary: _builtins.str
     """What it compares, in a few words."""
+    painted_weight: _builtins.float
+    """The default weight in a query whose regions are all painted; 0 if paint lacks this facet."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         default_weight: _builtins.float = ...,
         summary: _builtins.str = ...,
+        painted_weight: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_weight", b"default_weight", "name", b"name", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_weight", b"default_weight", "name", b"name", "painted_weight", b"painted_weight", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

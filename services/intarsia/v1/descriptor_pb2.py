@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from intarsia.v1 import analysis_pb2 as intarsia_dot_v1_dot_analysis__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cintarsia/v1/descriptor.proto\x12\x0bintarsia.v1\x1a\x1aintarsia/v1/analysis.proto\"\xbf\x01\n\x0f\x44\x65scribeRequest\x12\x30\n\x05items\x18\x01 \x03(\x0b\x32!.intarsia.v1.DescribeRequest.Item\x12#\n\x06recipe\x18\x02 \x01(\x0b\x32\x13.intarsia.v1.Recipe\x1aU\n\x04Item\x12#\n\x06pixels\x18\x01 \x01(\x0b\x32\x13.intarsia.v1.Pixels\x12(\n\tlabel_map\x18\x02 \x01(\x0b\x32\x15.intarsia.v1.LabelMap\"B\n\x10\x44\x65scribeResponse\x12.\n\x0c\x64\x65scriptions\x18\x01 \x03(\x0b\x32\x18.intarsia.v1.Description\"H\n\x13\x44\x65scribeTextRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12#\n\x06recipe\x18\x02 \x01(\x0b\x32\x13.intarsia.v1.Recipe2\xd9\x01\n\x11\x44\x65scriptorService\x12G\n\x08\x44\x65scribe\x12\x1c.intarsia.v1.DescribeRequest\x1a\x1d.intarsia.v1.DescribeResponse\x12\x46\n\x0c\x44\x65scribeText\x12 .intarsia.v1.DescribeTextRequest\x1a\x14.intarsia.v1.Feature\x12\x33\n\tLoadModel\x12\x12.intarsia.v1.Model\x1a\x12.intarsia.v1.Modelb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cintarsia/v1/descriptor.proto\x12\x0bintarsia.v1\x1a\x1aintarsia/v1/analysis.proto\"\xcf\x01\n\x0f\x44\x65scribeRequest\x12\x30\n\x05items\x18\x01 \x03(\x0b\x32!.intarsia.v1.DescribeRequest.Item\x12#\n\x06recipe\x18\x02 \x01(\x0b\x32\x13.intarsia.v1.Recipe\x12\x0e\n\x06packed\x18\x03 \x01(\x08\x1aU\n\x04Item\x12#\n\x06pixels\x18\x01 \x01(\x0b\x32\x13.intarsia.v1.Pixels\x12(\n\tlabel_map\x18\x02 \x01(\x0b\x32\x15.intarsia.v1.LabelMap\"B\n\x10\x44\x65scribeResponse\x12.\n\x0c\x64\x65scriptions\x18\x01 \x03(\x0b\x32\x18.intarsia.v1.Description\"H\n\x13\x44\x65scribeTextRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12#\n\x06recipe\x18\x02 \x01(\x0b\x32\x13.intarsia.v1.Recipe2\xd9\x01\n\x11\x44\x65scriptorService\x12G\n\x08\x44\x65scribe\x12\x1c.intarsia.v1.DescribeRequest\x1a\x1d.intarsia.v1.DescribeResponse\x12\x46\n\x0c\x44\x65scribeText\x12 .intarsia.v1.DescribeTextRequest\x1a\x14.intarsia.v1.Feature\x12\x33\n\tLoadModel\x12\x12.intarsia.v1.Model\x1a\x12.intarsia.v1.Modelb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,13 +33,13 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'intarsia.v1.descriptor_pb2'
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_DESCRIBEREQUEST']._serialized_start=74
-  _globals['_DESCRIBEREQUEST']._serialized_end=265
-  _globals['_DESCRIBEREQUEST_ITEM']._serialized_start=180
-  _globals['_DESCRIBEREQUEST_ITEM']._serialized_end=265
-  _globals['_DESCRIBERESPONSE']._serialized_start=267
-  _globals['_DESCRIBERESPONSE']._serialized_end=333
-  _globals['_DESCRIBETEXTREQUEST']._serialized_start=335
-  _globals['_DESCRIBETEXTREQUEST']._serialized_end=407
-  _globals['_DESCRIPTORSERVICE']._serialized_start=410
-  _globals['_DESCRIPTORSERVICE']._serialized_end=627
+  _globals['_DESCRIBEREQUEST']._serialized_end=281
+  _globals['_DESCRIBEREQUEST_ITEM']._serialized_start=196
+  _globals['_DESCRIBEREQUEST_ITEM']._serialized_end=281
+  _globals['_DESCRIBERESPONSE']._serialized_start=283
+  _globals['_DESCRIBERESPONSE']._serialized_end=349
+  _globals['_DESCRIBETEXTREQUEST']._serialized_start=351
+  _globals['_DESCRIBETEXTREQUEST']._serialized_end=423
+  _globals['_DESCRIPTORSERVICE']._serialized_start=426
+  _globals['_DESCRIPTORSERVICE']._serialized_end=643
 # @@protoc_insertion_point(module_scope)

@@ -55,6 +55,9 @@ class DescribeRequest(_message.Message):
 
     ITEMS_FIELD_NUMBER: _builtins.int
     RECIPE_FIELD_NUMBER: _builtins.int
+    PACKED_FIELD_NUMBER: _builtins.int
+    packed: _builtins.bool
+    """Return Description.packed, which is smaller and quicker than named features."""
     @_builtins.property
     def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___DescribeRequest.Item]:
         """At most 64."""
@@ -68,10 +71,11 @@ class DescribeRequest(_message.Message):
         *,
         items: _abc.Iterable[Global___DescribeRequest.Item] | None = ...,
         recipe: _analysis_pb2.Recipe | None = ...,
+        packed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["recipe", b"recipe"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "recipe", b"recipe"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "packed", b"packed", "recipe", b"recipe"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

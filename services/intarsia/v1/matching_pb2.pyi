@@ -302,7 +302,7 @@ class RankRequest(_message.Message):
     PROBES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def query(self) -> _query_pb2.Query:
-        """The query. Its example and its regions' shapes are not read."""
+        """The query. Its example is not read, and of its regions' shapes only whether they are paint."""
 
     @_builtins.property
     def recipe(self) -> _analysis_pb2.Recipe:

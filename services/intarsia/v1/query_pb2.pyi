@@ -137,7 +137,7 @@ class QueryRegion(_message.Message):
 
     @_builtins.property
     def box(self) -> Global___Box:
-        """What the example shows in this rectangle."""
+        """What this rectangle of the example is drawn around."""
 
     @_builtins.property
     def joined(self) -> Global___Joined:

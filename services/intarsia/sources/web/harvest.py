@@ -117,7 +117,8 @@ class Harvest:
             self._leave(location, IndexResponse.OUTCOME_REMOVED, str(refusal))
             return None
         except HostLeft as problem:
-            return self._report.warn(f"{problem}; nothing of it was removed")
+            self._report.warn(f"{problem}; nothing of it was removed")
+            return None
         except FetchError as problem:
             return File(location, error=f"cannot be fetched: {problem}")
         if reply.status in revisits.GONE:
@@ -151,7 +152,8 @@ class Harvest:
             reply.body.close()
             with self._frontier.step():
                 self._frontier.remember(self._small, target.url, validators, Contents())
-            return await self.forget(target)
+            await self.forget(target)
+            return None
         await self._describe(target, location, validators, image_id)
         return File(location, stream=reply.body)
 

@@ -47,7 +47,7 @@ def read_page(url: URL, data: bytes, content_type: str, robot_headers: Iterable[
     encoding, text = html_to_unicode(content_type, data)
     found = _PageEvents()
     # Events and no tree, so that neither time nor depth depends on how the tags nest.
-    parser = etree.HTMLParser(target=found, encoding="utf-8", huge_tree=True)
+    parser = etree.HTMLParser(target=found, encoding="utf-8", huge_tree=True)  # type: ignore[call-overload]
     etree.fromstring(text.encode() or b" ", parser)
     rules = robot_rules([*robot_headers, *found.robot_tags])
     base = urls.absolute(found.base or "", url) or url

@@ -1,0 +1,116 @@
+"""Fill a store with a large made-up collection: real descriptors, with jitter.
+
+    python benchmarks/generate.py PHOTOS --images 1000000 (--data DIR | --elasticsearch URL)
+
+Each photo and some crops of it are analysed. Every made-up image is one of those with noise on its
+codes, its own facts and location, and a 48-pixel thumbnail. Query it with other photos.
+"""
+
+import argparse
+import io
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from intarsia import recipes
+from intarsia.catalog.analysis import Analyser
+from intarsia.descriptor.service import DescriptorService
+from intarsia.imaging.decode import Picture, decode
+from intarsia.layout import layout_of
+from intarsia.matching import records
+from intarsia.matching.stores.base import Change, Store, Stored
+from intarsia.segmentation.service import SegmentationService
+from intarsia.v1 import collection_pb2 as pb
+
+CROPS = 4
+# Noise, as a share of each code's standard deviation over the real images.
+JITTER = 0.35
+BATCH = 500
+# Folders and words each keep 1% of the collection.
+FOLDERS = 100
+
+
+def real_images(photos: Path, random: np.random.Generator) -> list[Stored]:
+    analyser, found = Analyser(SegmentationService(), DescriptorService()), []
+    for path in tqdm(sorted(photos.rglob("*.jpg")), "Analysing", disable=None, leave=False):
+        with path.open("rb") as file:
+            whole = decode(file).working
+        for crop in range(CROPS + 1):
+            share = random.uniform(0.5, 0.9) if crop else 1
+            corner = random.uniform(0, 1 - share, 2) * whole.size
+            box = (*corner, *(corner + share * np.array(whole.size)))
+            view = whole.resize(whole.size, Image.Resampling.BILINEAR, box)
+            (analysis,) = analyser.analyse(
+                [Picture(view, *view.size, "jpeg", None)], recipes.named()
+            )
+            small = io.BytesIO()
+            view.reduce(8).save(small, "JPEG")
+            analysis.thumbnail = small.getvalue()
+            record = pb.Record(image=pb.Image(id="0" * 32), analysis=analysis)
+            found.append(records.to_stored(record, "record"))
+    return found
+
+
+def fill(store: Store, photos: Path, count: int, writers: int = 1) -> None:
+    """Add images until the store holds `count`."""
+    start = store.count()
+    if start >= count:
+        return
+    real, layout = real_images(photos, np.random.default_rng(0)), layout_of(recipes.named())
+    wholes = np.array([np.concatenate(layout.whole_codes(r.codes).item()) for r in real], float)
+    regions = [layout.region_codes(r.codes) for r in real]
+    whole_noise, region_noise = JITTER * wholes.std(0), JITTER * np.concatenate(regions).std(0)
+
+    def write(first: int) -> int:
+        random, change = np.random.default_rng(first), Change()
+        picks = random.integers(len(real), size=min(BATCH, count - first))
+        noisy = (wholes[picks] + random.normal(size=wholes[picks].shape) * whole_noise).round()
+        packed = np.empty(len(picks), layout.whole_record)
+        for name, part in layout.whole.slices.items():
+            packed[name] = noisy[:, part].clip(0, layout.whole.top[part])
+        for number, (pick, whole) in enumerate(zip(picks, packed, strict=True), start=first):
+            rows = regions[pick] + random.normal(size=regions[pick].shape) * region_noise
+            codes = whole.tobytes() + rows.round().clip(0, 255).astype(np.uint8).tobytes()
+            path = f"folder-{number % FOLDERS}/photo {number}.jpg"
+            image = pb.Image(id=random.bytes(16).hex(), format="jpeg", file_size=10**5 + number)
+            image.width, image.height = 1000 + number % 3000, 1000 + number % 1700
+            image.taken.FromSeconds(int(random.integers(10**9, 17 * 10**8)))
+            image.indexed.FromSeconds(17 * 10**8 + number)
+            image.locations.add(source="made-up", path=path.encode(), address=f"/made-up/{path}")
+            source = real[pick]
+            change.puts.append(Stored(image, source.recipe, codes, source.labels, source.thumbnail))
+        store.apply(change)
+        return len(picks)
+
+    with (
+        ThreadPoolExecutor(writers) as pool,
+        tqdm(total=count - start, disable=None, leave=False) as bar,
+    ):
+        for written in pool.map(write, range(start, count, BATCH)):
+            bar.update(written)
+
+
+def main() -> None:
+    from intarsia.matching.stores.elastic.settings import ElasticSettings
+    from intarsia.matching.stores.elastic.store import ElasticStore
+    from intarsia.matching.stores.embedded import EmbeddedStore
+
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--images", type=int, required=True)
+    target = parser.add_mutually_exclusive_group(required=True)
+    target.add_argument("--data", type=Path)
+    target.add_argument("--elasticsearch", metavar="URL")
+    parser.add_argument("--elasticsearch-index", default="intarsia-made-up")
+    options = parser.parse_args()
+    settings = ElasticSettings(options.elasticsearch, options.elasticsearch_index)
+    store = EmbeddedStore(options.data) if options.data else ElasticStore(settings)
+    fill(store, options.photos, options.images)
+    store.close()
+
+
+if __name__ == "__main__":
+    main()
