@@ -47,9 +47,7 @@ def examples(sample, weights):
     for most in STAGES:
         labels = merging.merge(planes, fine, count, weights, -np.inf, 0.0, most)
         nodes, edges, ends, _ = merging.region_graph(planes, labels, labels.max())
-        cues = np.empty((len(edges), CUES), np.float32)
-        for edge, (a, b) in enumerate(ends):
-            merging.cues_into(nodes, a, b, edges, edge, cues[edge])
+        cues = merging.all_cues(nodes, edges, ends)
         together = 0
         for truth in truths:
             shares = overlaps(labels, truth)[:, 1:].T.astype(float) ** 2

@@ -77,7 +77,7 @@ _DEFAULT_WEIGHTS = {
 }
 _PAINTED = ("color", "shape", "position")
 # Paint gives only a mean colour, which the rich descriptors count for little.
-_PAINTED_WEIGHTS = {"paper": {"position": 0.25}, "rich": {"color": 4, "position": 0.25}}
+_PAINTED_WEIGHTS = {"paper": {}, "rich": {"color": 4}}
 
 # Per space: a bound on any value's size, and the scale at level 1.
 _BTC = {

@@ -4,8 +4,11 @@ Importing numba takes about half a second, so modules with kernels are imported 
 used. Input types are read-only: arrays viewed from protobuf bytes then need no second compilation.
 """
 
+import functools
 import logging
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast, get_args
 
 import numba
@@ -26,6 +29,7 @@ Bytes3 = Annotated[NDArray[np.uint8], _input(numba.uint8, 3)]
 Floats1 = Annotated[NDArray[np.float32], _input(numba.float32, 1)]
 Floats2 = Annotated[NDArray[np.float32], _input(numba.float32, 2)]
 Floats3 = Annotated[NDArray[np.float32], _input(numba.float32, 3)]
+Canvas2 = Annotated[NDArray[np.float32], numba.float32[:, ::1]]
 Doubles1 = Annotated[NDArray[np.float64], _input(numba.float64, 1)]
 Doubles2 = Annotated[NDArray[np.float64], _input(numba.float64, 2)]
 Ints2 = Annotated[NDArray[np.int32], _input(numba.int32, 2)]
@@ -34,6 +38,10 @@ Longs2 = Annotated[NDArray[np.int64], _input(numba.int64, 2)]
 # Arrays that a kernel makes or changes; helpers take their types from their callers.
 Array = NDArray[Any]
 
+_SHARED_SOURCES = (
+    "kernels.py", "limits.py", "imaging/color.py", "imaging/planes.py", "imaging/sums.py",
+    "segmentation/components.py",
+)  # fmt: skip
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 # Infinity and NaN keep their meaning; sums may be reordered so that they vectorise.
 _OPTIONS = {
@@ -48,18 +56,30 @@ _OPTIONS = {
 def kernel(function: Function) -> Function:
     """Compile, or load from the cache, now. The kernel runs without the GIL."""
     hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
-    signature = tuple(_SCALARS.get(hint) or get_args(hint)[1] for hint in hints)
-    return cast(Function, numba.njit(signature, **_OPTIONS)(function))
+    return _compiled(function, tuple(_SCALARS.get(hint) or get_args(hint)[1] for hint in hints))
 
 
-def inlined(function: Function) -> Function:
-    """A small helper of inner loops, compiled into each caller."""
-    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+def helper(function: Function) -> Function:
+    """A function that only kernels can call, compiled for the types that they pass."""
+    return _compiled(function, no_cpython_wrapper=True, cache=False)
 
 
 def generic(function: Function) -> Function:
     """Compile for whatever types the first calls bring."""
-    return cast(Function, numba.njit(**_OPTIONS)(function))
+    return _compiled(function)
+
+
+def _compiled(function: Function, *signature: object, **options: object) -> Function:
+    # numba notices a change to a kernel's own file, but not to what it takes from another.
+    function.__qualname__ += _sources_version()
+    return cast(Function, numba.njit(*signature, **(_OPTIONS | options))(function))
+
+
+@functools.cache
+def _sources_version() -> str:
+    """A hash of the files whose helpers and constants are compiled into other files' kernels."""
+    sources = b"".join((Path(__file__).parent / name).read_bytes() for name in _SHARED_SOURCES)
+    return f"_{zlib.crc32(sources):08x}"
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

@@ -37,9 +37,11 @@ def color_name(color: str) -> str:
     hue, lightness, _ = colorsys.rgb_to_hls(*rgb)
     chroma = max(rgb) - min(rgb)
     shade = "dark " if lightness < 0.28 else "pale " if lightness > 0.72 else ""
-    if chroma < 0.07:
+    if chroma < 0.03 + 0.07 * min(1, 2 * lightness):
         return "black" if lightness < 0.12 else "white" if lightness > 0.9 else f"{shade}grey"
     name = next(name for end, name in _HUES if hue * 360 < end)
+    if name == "yellow" and chroma < 0.25 and lightness > 0.5:
+        return "beige"
     if name == "orange" and (lightness < 0.45 or chroma < 0.35):
         return "beige" if lightness > 0.58 else f"{shade}brown"
     return f"{shade}{'olive' if name == 'yellow' and lightness < 0.42 else name}"

@@ -15,7 +15,7 @@ from intarsia.v1.query_pb2 import Box, Paint, QueryRegion
 
 DescribeMasks = Callable[[list[LabelMap]], Sequence[Description]]
 
-_WITHIN_BOX, _FILLS_BOX = 0.8, 0.3
+_WITHIN_BOX, _FILLS_BOX = 0.8, 0.15
 
 
 def needs_pixels(regions: Sequence[QueryRegion]) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from intarsia.descriptor.spaces import WHOLE_NUMBER_SPACES, planes_in
-from intarsia.kernels import Array, Bytes3, Doubles1, Longs2, generic, kernel
+from intarsia.kernels import Array, Bytes3, Doubles1, Longs2, helper, kernel
 
 LEVELS = 4
 _NODES = 2 ** (LEVELS + 1) - 1
@@ -24,7 +24,7 @@ def multilevel_btc(rgb: Array, space: str) -> list[Array]:
     return [tree[:, 2**level - 1 : 2 ** (level + 1) - 1].ravel() for level in range(1, LEVELS + 1)]
 
 
-@generic
+@helper
 def _up_to(values: Array, counts: Array, threshold: float) -> tuple[float, float]:
     count = total = 0.0
     for i in range(len(values)):

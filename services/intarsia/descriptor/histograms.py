@@ -8,7 +8,7 @@ lightness, colour × local contrast, and how quickly colour changes.
 import numpy as np
 
 from intarsia.imaging.planes import gradients
-from intarsia.kernels import Array, Bytes2, Bytes3, Floats3, generic, kernel
+from intarsia.kernels import Array, Bytes2, Bytes3, Floats3, helper, kernel
 
 u8, i16, i32, f32, u64 = np.uint8, np.int16, np.int32, np.float32, np.uint64
 
@@ -46,7 +46,7 @@ COLOR_BINS = (65 * 5, 17 * 3, 7 * 3)
 _BY_CONTRAST, _BY_CHANGE, _COLOR_WIDTH = np.cumsum(COLOR_BINS).tolist()
 
 
-@generic
+@helper
 def _repeat_edges(plane: Array) -> None:
     height, width = plane.shape
     for y in range(1, height - 1):
@@ -55,7 +55,7 @@ def _repeat_edges(plane: Array) -> None:
         plane[0, x], plane[height - 1, x] = plane[1, x], plane[height - 2, x]
 
 
-@generic
+@helper
 def _halved(plane: Array) -> Array:
     """A plane with a border of one pixel, at half its size."""
     height, width = max(1, plane.shape[0] // 2 - 1), max(1, plane.shape[1] // 2 - 1)
@@ -69,7 +69,7 @@ def _halved(plane: Array) -> Array:
     return half
 
 
-@generic
+@helper
 def _rings(up: Array, here: Array, down: Array, step: int, out: Array) -> None:
     """A bit for each neighbour, clockwise from top left, that is over `step` brighter."""
     rise = u8(step)
@@ -87,7 +87,7 @@ def _rings(up: Array, here: Array, down: Array, step: int, out: Array) -> None:
         )
 
 
-@generic
+@helper
 def _slopes(up: Array, here: Array, down: Array, out: Array) -> None:
     """Six strengths × six directions from level to upright, of Sobel's gradient."""
     for x in range(len(out)):
@@ -129,8 +129,8 @@ def texture_counts(rgb: Bytes3, labels: Bytes2, count: int) -> Array:
         for sample in range(down):
             y = (2 * sample + 1) * height // (2 * down)
             above, here, below = plane[y], plane[y + 1], plane[y + 2]
-            _rings(above, here, below, _FAINT, faint)
-            _rings(above, here, below, _STRONG, strong)
+            for kind in range(2):
+                _rings(above, here, below, _STRONG if kind else _FAINT, strong if kind else faint)
             _slopes(above, here, below, slopes)
             owners = labels[(2 * sample + 1) * labels.shape[0] // (2 * down)]
             for x in range(across):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from intarsia.imaging.color import LINEAR_TO_XYZ
-from intarsia.kernels import Array, Bytes3, Floats2, generic, inlined, kernel
+from intarsia.kernels import Array, Bytes3, Canvas2, Floats2, helper, kernel
 
 # Square roots vectorise and powers do not: t^2.4 is t² times a cubic in t^(1/2).
 _HALVES = np.linspace(0.3, 1, 200)
@@ -16,7 +16,7 @@ _CUBIC = np.polyfit(_ROOTS, _ROOTS ** (4 / 3), 3).astype(np.float32)
 f32 = np.float32
 
 
-@inlined
+@helper
 def _linear(level: np.float32) -> np.float32:
     t = level * f32(1 / 1.055) + f32(0.055 / 1.055)
     root = np.sqrt(t)
@@ -25,7 +25,7 @@ def _linear(level: np.float32) -> np.float32:
     return linear
 
 
-@inlined
+@helper
 def _lab_curve(t: np.float32) -> np.float32:
     root = np.sqrt(np.sqrt(t))
     cube_root = ((_CUBIC[0] * root + _CUBIC[1]) * root + _CUBIC[2]) * root + _CUBIC[3]
@@ -33,7 +33,7 @@ def _lab_curve(t: np.float32) -> np.float32:
     return curved
 
 
-@generic
+@helper
 def _box_start(index: int, boxes: int, length: int, size: int) -> int:
     return min(max(0, round((index + 0.5) * length / boxes - size / 2)), length - size)
 
@@ -43,8 +43,8 @@ def lab_planes(rgb: Bytes3, height: int, width: int) -> Array:
     """(3, height, width) CIE L*a*b* of an (H, W, 3) picture, each pixel the mean of its box."""
     source_height, source_width = rgb.shape[0], rgb.shape[1]
     rows = rgb.reshape(source_height, source_width * 3)
-    # All boxes have one size, and overlap a little where the sizes do not divide.
-    tall, wide = -(-source_height // height), -(-source_width // width)
+    # All boxes have one size, so they overlap or part a little where the sizes do not divide.
+    tall, wide = max(1, round(source_height / height)), max(1, round(source_width / width))
     starts = np.empty(width, np.uint64)
     for x in range(width):
         starts[x] = 3 * _box_start(x, width, source_width, wide)
@@ -79,8 +79,8 @@ def lab_planes(rgb: Bytes3, height: int, width: int) -> Array:
     return lab
 
 
-@generic
-def blur_into(plane: Array, out: Array, gain: float) -> None:
+@kernel
+def blur_into(plane: Floats2, out: Canvas2, gain: float) -> None:
     """`gain` × the 5-tap binomial blur (σ = 1) of a plane, its edges repeated."""
     height, width = plane.shape
     padded = np.empty(width + 4, np.float32)

@@ -7,7 +7,7 @@ importance-weighted mean of the matched distances (`all`) or the least one (`any
 
 import numpy as np
 
-from intarsia.kernels import Array, generic
+from intarsia.kernels import Array, generic, helper
 from intarsia.limits import MAX_QUERY_REGIONS, MAX_REGIONS
 
 # Rows lie in blocks, column by column, so that a column of a block is one run of vector loads.
@@ -39,7 +39,7 @@ def append_rows(
     return end
 
 
-@generic
+@helper
 def _squared_distances(block: Array, probe: Array, weights: Array, used: Array, out: Array) -> None:
     """Σ weight × (code − probe)² over the used columns, which come in fours."""
     for i in range(BLOCK):
@@ -55,7 +55,7 @@ def _squared_distances(block: Array, probe: Array, weights: Array, used: Array, 
             out[i] += wa * da * da + wb * db * db + wc * dc * dc + wd * dd * dd
 
 
-@generic
+@helper
 def _best_assignment(
     squared: Array, first: int, count: int, importance: Array, nearest: Array, chosen: Array
 ) -> float:
@@ -90,7 +90,7 @@ def _best_assignment(
     return float(best)
 
 
-@generic
+@helper
 def _is_worse(costs: Array, ranks: Array, one: int, other: int) -> bool:
     same = costs[one] == costs[other]
     return bool(costs[one] > costs[other] or (same and ranks[one] > ranks[other]))
@@ -113,6 +113,7 @@ def scan(
 ) -> tuple[Array, Array, Array]:
     """Cost the images in rows `span`, which starts at a block; return the best `keep`, unsorted.
 
+    `blocks` is viewed as bytes, so that codes of one and of two share one compilation.
     `probes` and `weights` have a row per query region: first the wanted ones, which `importance`
     weighs, then those ruled out. `slack` is taken off each squared distance.
     `priors[slot]` is added to an image's cost, so infinity leaves it
@@ -142,7 +143,11 @@ def scan(
     for block in range(span[0] // BLOCK, (span[1] + BLOCK - 1) // BLOCK):
         for q in range(probe_count):
             columns = used[q, : (used_count[q] + 3) // 4 * 4]
-            _squared_distances(blocks[block], probes[q], used_weights[q], columns, squared[q])
+            rest = probes[q], used_weights[q], columns, squared[q]
+            if blocks.shape[2] == BLOCK:
+                _squared_distances(blocks[block], *rest)
+            else:
+                _squared_distances(blocks[block].view(np.uint16), *rest)
             for i in range(BLOCK if slack else 0):
                 squared[q, i] = max(squared[q, i] - f32(slack), f32(0))
         for q in range(wanted):

@@ -112,8 +112,8 @@ def _scan(
 
     def part(span: tuple[int, int]) -> tuple[Array, Array, Array]:
         return scan(
-            blocks, owners, span, term.probes, term.weights, term.importance, term.match_any,
-            term.slack, priors, id_ranks, keep, bound,
+            blocks.view(np.uint8), owners, span, term.probes, term.weights, term.importance,
+            term.match_any, term.slack, priors, id_ranks, keep, bound,
         )  # fmt: skip
 
     shares = max(1, min(cores.available(), end * term.probes.size // _PARALLEL_CODES))

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from intarsia.kernels import Array, Bytes2, inlined, kernel
+from intarsia.kernels import Array, Bytes2, helper, kernel
 
 
-@inlined
+@helper
 def root_of(parents: Array, node: int) -> int:
     """The representative of a node's set, halving the path on the way."""
     while parents[node] != node:

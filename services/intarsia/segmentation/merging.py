@@ -11,7 +11,7 @@ import numpy as np
 
 from intarsia.imaging.planes import blur_into, gradients
 from intarsia.imaging.sums import AREA, PLANES, X, Y, region_means
-from intarsia.kernels import Array, Bytes2, Floats2, Floats3, inlined, kernel
+from intarsia.kernels import Array, Bytes2, Floats2, Floats3, generic, helper, kernel
 
 f32 = np.float32
 CUES, HIDDEN = 16, 16
@@ -114,8 +114,8 @@ def region_graph(planes: Floats3, labels: Bytes2, count: int) -> tuple[Array, Ar
     return nodes, edges[:used], ends[:used], between
 
 
-@inlined
-def cues_into(nodes: Array, a: int, b: int, edges: Array, edge: int, out: Array) -> None:
+@helper
+def _cues_into(nodes: Array, a: int, b: int, edges: Array, edge: int, out: Array) -> None:
     """What the network knows of the boundary between two regions. Square roots tame the ranges."""
     if nodes[a, _SIZE] > nodes[b, _SIZE]:
         a, b = b, a
@@ -155,7 +155,16 @@ def cues_into(nodes: Array, a: int, b: int, edges: Array, edge: int, out: Array)
         out[12 + cue] = edges[edge, cue] * per_length
 
 
-@inlined
+@generic
+def all_cues(nodes: Array, edges: Array, ends: Array) -> Array:
+    """A row of cues for each boundary of a `region_graph`, to fit the network on."""
+    cues = np.empty((len(edges), CUES), np.float32)
+    for edge in range(len(edges)):
+        _cues_into(nodes, ends[edge, 0], ends[edge, 1], edges, edge, cues[edge])
+    return cues
+
+
+@helper
 def _log_odds(weights: Array, cues: Array) -> np.float32:
     total = f32(0)
     for unit in range(HIDDEN):
@@ -166,7 +175,7 @@ def _log_odds(weights: Array, cues: Array) -> np.float32:
     return total * f32(0.5)
 
 
-@inlined
+@helper
 def _least(costs: Array) -> int:
     """The first of the lowest. Floats above 0 sort as their bits do, and integers vectorise."""
     bits, lowest = costs.view(np.int32), np.int64(2**62)
@@ -194,7 +203,7 @@ def merge(
     cues = np.empty(CUES, np.float32)
     costs = np.empty(len(edges), np.float32)
     for edge in range(len(edges)):
-        cues_into(nodes, ends[edge, 0], ends[edge, 1], edges, edge, cues)
+        _cues_into(nodes, ends[edge, 0], ends[edge, 1], edges, edge, cues)
         costs[edge] = max(_log_odds(weights, cues) + _LIFT, f32(0))
     merged_into = np.arange(count)
     for left in range(count, 1, -1):
@@ -226,7 +235,7 @@ def merge(
                 kept = between[a, other] = between[other, a] = moved
                 ends[kept, 0], ends[kept, 1] = a, other
             between[other, b] = -1
-            cues_into(nodes, a, other, edges, int(kept), cues)
+            _cues_into(nodes, a, other, edges, kept + 0, cues)
             costs[kept] = max(_log_odds(weights, cues) + _LIFT, f32(0))
     numbers, last = np.zeros(count + 1, np.uint8), 0
     for region in range(count):

@@ -94,13 +94,14 @@ def feed(catalog: "CatalogService", files: Iterable[File]) -> Iterator[tuple[Fil
             time.sleep(pause)
 
 
-def open_regular(path: str | bytes | os.PathLike[str]) -> IO[bytes]:
-    """Open a file without ever waiting on a pipe or device."""
+def open_regular(path: str | bytes | os.PathLike[str]) -> tuple[IO[bytes], int]:
+    """Open a file without ever waiting on a pipe or device, and give its size."""
     file = open(path, "rb", 0, opener=_without_waiting)  # noqa: SIM115
-    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+    status = os.fstat(file.fileno())
+    if not stat.S_ISREG(status.st_mode):
         file.close()
         raise OSError(0, "not a regular file")
-    return file
+    return file, status.st_size
 
 
 def _without_waiting(path: str, flags: int) -> int:
@@ -133,10 +134,17 @@ class _Outbox:
             yield from _chunks(*item)
 
 
-def _opened(file: File) -> contextlib.AbstractContextManager[IO[bytes]]:
-    if file.path is not None:
-        return open_regular(file.path)
-    return contextlib.nullcontext(file.stream or io.BytesIO(file.data))
+@contextlib.contextmanager
+def _opened(file: File) -> Iterator[tuple[IO[bytes], int]]:
+    if file.path is None:
+        stream = file.stream or io.BytesIO(file.data)
+        size = stream.seek(0, io.SEEK_END)
+        stream.seek(0)
+        yield stream, size
+    else:
+        stream, size = open_regular(file.path)
+        with stream:
+            yield stream, size
 
 
 def _chunks(key: str, file: File) -> Iterator[IndexRequest]:
@@ -148,9 +156,8 @@ def _chunks(key: str, file: File) -> Iterator[IndexRequest]:
         reindex=file.reindex,
     )
     try:
-        with _opened(file) as stream:
-            left = request.size = stream.seek(0, io.SEEK_END)
-            stream.seek(0)
+        with _opened(file) as (stream, left):
+            request.size = left
             data = stream.read(min(left, CHUNK_BYTES))
             # The first chunk is enough for the Catalog to say why it will not take a video.
             if left > CHUNK_BYTES and (left > MAX_FILE_BYTES or not formats.sniff(data)):

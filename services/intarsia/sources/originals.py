@@ -46,7 +46,7 @@ class Originals:
         """The original, checked against the image's id, and its file name."""
         for path in self.paths(image, sources):
             try:
-                file = open_regular(path)
+                file, _ = open_regular(path)
                 found = id_of(file)
             except OSError:
                 continue
