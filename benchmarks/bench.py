@@ -19,11 +19,8 @@ from pathlib import Path
 import psutil
 from PIL import Image
 
-from generate import fill
-
-sys.path.append(str(Path(__file__).resolve().parents[1] / "scripts"))
 from elasticsearch_server import free_port
-
+from generate import fill
 from intarsia.matching.stores.embedded import EmbeddedStore
 
 INTARSIA = str(Path(sys.executable).with_name("intarsia"))

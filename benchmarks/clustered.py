@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 from elasticsearch import Elasticsearch
-from elasticsearch_server import Server
 from google.protobuf.json_format import MessageToDict
 
 from bench import Bench, Deployment, command, median, seconds
+from elasticsearch_server import Server
 from generate import fill
 from intarsia.client import Client, Filter, Query, at
 from intarsia.matching.stores.elastic.settings import ElasticSettings

@@ -9,7 +9,6 @@ import sys
 import time
 
 import numpy as np
-from nginx import served_by_nginx
 from PIL import Image
 
 from bench import Bench, Deployment, command, median, pillow_ms, seconds
@@ -17,6 +16,7 @@ from intarsia import recipes
 from intarsia.client import Client
 from intarsia.v1.analysis_pb2 import Model, Pixels
 from intarsia.v1.segmentation_pb2 import SegmentRequest
+from nginx import served_by_nginx
 
 COPIES = 5
 

@@ -7,9 +7,11 @@ DATA holds wang/, bsds500-val/images/ and formats/cameras/. Run it on an idle Li
 
 import argparse
 import os
+import sys
 import tempfile
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "scripts"))
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 

@@ -4,8 +4,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from elasticsearch_server import Server
 
+from elasticsearch_server import Server
 from helpers import Served, need, save_scenes
 from intarsia import warm_up
 from intarsia.client import Client

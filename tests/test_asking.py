@@ -15,7 +15,7 @@ SAND, PERSON = (YELLOW, (0, 0.55, 1, 1)), (RED, (0.4, 0.3, 0.55, 0.8))
 def beaches(any_store):
     pictures = {
         "beach": picture(BLUE, (YELLOW, (0, 0.6, 1, 1))),
-        "crowded": picture(BLUE, SAND, (RED, (0.42, 0.3, 0.56, 0.8))),
+        "crowded": picture(BLUE, (YELLOW, (0, 0.56, 1, 1)), PERSON),
         "upside down": picture(YELLOW, (BLUE, (0, 0.55, 1, 1))),
         "meadow": picture(BLUE, (GREEN, (0, 0.2, 1, 1))),
         "flower": picture((10, 50, 15), (RED, (0.3, 0.3, 0.7, 0.7))),

@@ -384,3 +384,41 @@ def test_a_real_site_gives_the_pictures_that_wget_finds(client, tmp_path):
     }
     assert len(mirrored) > 20
     assert set(addresses(client, url)) == mirrored
+
+
+@pytest.mark.parametrize(
+    "wall",
+    [
+        Reply("Checking your browser", 403, {"X-Robots-Tag": "noindex"}),
+        Reply("Closed for now", 200, {"X-Robots-Tag": "noindex"}),
+        Reply(status=302, headers={"Location": "/login"}),
+    ],
+    ids=["firewall", "notice", "sign-in"],
+)
+def test_a_wall_in_front_of_a_site_removes_nothing(client, site, wall):
+    site.pictures("/a.jpg")
+    site.paths |= {"/": showing("a.jpg"), "/robots.txt": "User-agent: *\nDisallow: /login"}
+    client.crawl(site.url, rules=QUICK)
+    site.paths |= {"/": wall, "/a.jpg": wall}
+    client.crawl(site.url, rules=QUICK)
+    assert client.status().images == 1
+
+
+def test_what_real_sites_do(client, site):
+    site.pictures("/1.jpg", "/2.jpg", "/3.jpg")
+    broken = {f"/en/a{n}": Reply(status=500) for n in range(8)}
+    lazy = '<img data-src="/1.jpg" src="/p.gif" srcset="/p.gif"><img data-src="/a_{width}x.jpg" src="/2.jpg">'
+    refresh = '<meta http-equiv="refresh" content="0; URL=/en/">'
+    site.paths |= broken | {
+        "/": Reply(status=302, headers={"Location": "/start"}),
+        "/start": Reply(refresh, headers={"Content-Security-Policy": "x" * 9000}),
+        "/en/": "".join(f'<a href="{path}"></a>' for path in [*broken, "z"]) + lazy,
+        "/en/z": showing("/3.jpg"),
+    }
+    rules = replace(QUICK, include=["/en/*"])
+    assert client.crawl(site.url, rules=rules).summary() == "3 indexed, 11 pages read"
+    site.paths["/robots.txt"] = "User-agent: *\nDisallow: /en/z"
+    client.crawl(site.url, rules=rules)
+    assert addresses(client, site.url) == ["1.jpg", "2.jpg"]
+    dated = "unavailable_after: 25 Jun 2030, 15:00:00 PST, noindex"
+    assert "noindex" in politeness.robot_rules([dated])

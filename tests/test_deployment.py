@@ -9,8 +9,8 @@ import sys
 
 import pytest
 import yaml
-from elasticsearch_server import free_port
 
+from elasticsearch_server import free_port
 from helpers import INTARSIA, ROOT, Served, encoded, eventually, http, need, scene
 from test_crawler import Site
 from test_services import is_serving

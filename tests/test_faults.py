@@ -17,8 +17,8 @@ from pathlib import Path
 
 import elasticsearch
 import pytest
-from elasticsearch_server import Server
 
+from elasticsearch_server import Server
 from helpers import Served, add, cli, encoded, eventually, need, save_scenes, scene
 from helpers import http as request
 from intarsia.client import Client, Query, at

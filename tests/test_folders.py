@@ -1,5 +1,7 @@
+import io
 import os
 import shutil
+import time
 
 import pytest
 
@@ -8,6 +10,7 @@ from intarsia.catalog import indexing
 from intarsia.client import Client
 from intarsia.errors import NotFound
 from intarsia.sources import feed
+from intarsia.sources.jobs import Observer
 
 THREE = ["scene-0.jpg", "scene-1.jpg", "scene-2.jpg"]
 
@@ -236,3 +239,77 @@ def test_serve_follows_changes_and_sees_another_process_index(photos, tmp_path):
         reply = http(f"{server.url}/api/v1/search", image=(other / "scene-9.jpg").read_bytes())
         assert reply.json["hits"][0]["score"] == 1
         assert server.stop() == 0
+
+
+def test_a_drive_that_drops_out_in_the_middle_of_a_scan_loses_nothing(any_store, photos, tmp_path):
+    class Unplug(Observer):
+        def expect(self, files):
+            photos.rename(tmp_path / "away")
+
+    any_store.index(photos)
+    for path in save_scenes(photos, 1, 3).iterdir():
+        path.touch()
+    assert any_store.index(photos, observer=Unplug()).failed == 4
+    assert any_store.status().images == 3
+    (tmp_path / "away").rename(photos)
+    any_store.index(photos)
+    assert (any_store.status().images, any_store.status().failed) == (4, 0)
+
+
+def test_a_partial_copy_is_not_taken_for_the_unmounted_drive(client, photos, tmp_path):
+    client.index(photos)
+    shutil.copytree(photos, tmp_path / "copy", ignore=lambda *_: ["scene-2.jpg"])
+    photos.rename(tmp_path / "away")
+    client.index(tmp_path / "copy")
+    assert (client.status().images, len(client.status().sources)) == (3, 2)
+    client.index(tmp_path / "away" / "scene-0.jpg")
+    assert addresses(client, tmp_path)[:3] == [f"away/{name}" for name in THREE]
+
+
+def test_named_paths_keep_their_standing_under_a_named_parent(client, photos):
+    mount, hidden = save_scenes(photos / "mount", 1, 10), save_scenes(photos / ".hidden", 1, 20)
+    client.index(photos, mount, hidden)
+    (mount / "scene-10.jpg").unlink()
+    assert "holds no files" in client.index(photos, mount).warnings[0]
+    assert client.status().images == 5
+
+
+def test_a_file_above_a_source_does_not_take_it_over(client, photos, tmp_path):
+    inner = save_scenes(photos / "inner", 1, 10)
+    client.index(photos)
+    client.index(save_scenes(tmp_path, 1, 20) / "scene-20.jpg")
+    assert client.index(inner).summary() == "0 indexed, 1 unchanged"
+    assert client.remove(inner) == 1
+
+
+def test_a_removal_outlasts_a_running_scan_and_an_older_backup(any_store, photos):
+    class Remove(Observer):
+        def expect(self, files):
+            any_store.remove(inner)
+
+    inner, backup = save_scenes(photos / "inner", 1, 10), io.BytesIO()
+    any_store.index(photos)
+    any_store.export_to(backup)
+    any_store.remove(photos / "scene-0.jpg")
+    any_store.index(save_scenes(inner, 1, 11), observer=Remove())
+    backup.seek(0)
+    assert any_store.import_from(backup) == 2
+    assert addresses(any_store, photos) == THREE[1:]
+
+
+def test_a_link_is_no_duplicate_of_its_file(any_store, photos):
+    (photos / "album.jpg").symlink_to(photos / "scene-0.jpg")
+    any_store.index(photos)
+    assert list(any_store.duplicates()) == []
+    shutil.copy(photos / "scene-0.jpg", photos / "twin.jpg")
+    any_store.index(photos)
+    (group,) = any_store.duplicates()
+    assert [at.path for at in group.images[0].locations] == [b"scene-0.jpg", b"twin.jpg"]
+
+
+def test_serve_rests_when_its_data_is_under_the_folder(photos):
+    with Served("serve", photos, "--data", photos / "data") as server:
+        log = photos / "data" / "intarsia.sqlite-wal"
+        written = server.indexed() and log.stat().st_mtime_ns
+        time.sleep(1.5)
+        assert log.stat().st_mtime_ns == written

@@ -65,8 +65,7 @@ def random_image(random, regions):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_the_scan_ranks_as_brute_force_does(seed, monkeypatch):
-    monkeypatch.setattr(tables, "_PARALLEL_CODES", 1 if seed % 2 else 10**9)
+def test_the_scan_ranks_as_brute_force_does(seed):
     random = np.random.default_rng(seed)
     packed = [random_image(random, random.integers(1, 6)) for _ in range(200)]
     ids = [random.bytes(16).hex() for _ in packed]
@@ -95,6 +94,21 @@ def test_the_scan_ranks_as_brute_force_does(seed, monkeypatch):
         scores = [score_of(entry.cost) for entry in ranked]
         np.testing.assert_allclose(scores, np.sort(expected)[::-1][:count], rtol=1e-4)
         np.testing.assert_allclose(scores, expected[[entry.slot for entry in ranked]], rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_pruning_and_threads_change_nothing_in_a_large_table(seed, monkeypatch):
+    monkeypatch.setattr(tables, "_PARALLEL_CODES", 1 if seed % 2 else 10**9)
+    random = np.random.default_rng(seed)
+    packed = [random_image(random, random.integers(1, 12)) for _ in range(12_000)]
+    ids = [random.bytes(16).hex() for _ in packed]
+    regions = [QueryRegion(unwanted=n == 2) for n in range(seed // 2)]
+    examples = [LAYOUT.unpack(random_image(random, 1)) for _ in range(4)]
+    probes = [Probe(features=example.regions) for example in examples[: len(regions)]]
+    query = Query(regions=regions, combine="any" if seed == 5 else "all")
+    plan = plan_for(RankRequest(query=query, whole=examples[-1].whole, probes=probes), LAYOUT)
+    everything = tables.rank_packed(plan, ids, packed, len(ids))
+    assert tables.rank_packed(plan, ids, packed, 20) == everything[:20]
 
 
 def test_ties_go_by_id_across_blocks_with_the_most_regions():

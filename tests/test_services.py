@@ -17,9 +17,9 @@ import grpc
 import numpy as np
 import pytest
 import tifffile
-from elasticsearch_server import free_port
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from elasticsearch_server import free_port
 from helpers import Served, encoded, eventually, http, need, scene
 from intarsia.client import Client, File, Location, Query, at
 from intarsia.errors import DeadlineExceeded, Overloaded, Unavailable
@@ -222,6 +222,7 @@ def test_without_the_token_only_health_answers(scenes):
                     list(channel.stream_stream(method)(iter([b""])))
                 assert refusal.value.code() == grpc.StatusCode.UNAUTHENTICATED, method
         assert is_serving(server.grpc)
+        assert http(f"{server.url}/sign-in", image=b"x").status == 400
         with Client.connect(server.grpc, TOKEN) as client:
             assert client.status().images == 40
         assert (

@@ -48,7 +48,7 @@ def start_following(
 
     def follow() -> None:
         with waiting, contextlib.suppress(_Stopped):
-            watch.follow(roots, scan, stop)
+            watch.follow(roots, absolute(client.data), scan, stop)
 
     thread = threading.Thread(target=follow, daemon=True)
     thread.start()

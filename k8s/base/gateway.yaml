@@ -17,7 +17,9 @@ spec:
           args: [run, gateway]
           env:
             - {name: INTARSIA_SERVER, value: "catalog:50051"}
-            - {name: INTARSIA_ALLOWED_HOST, value: gateway}
+            # The Ingress component puts its host in the first place.
+            - name: INTARSIA_ALLOWED_HOST
+              value: localhost gateway gateway.intarsia gateway.intarsia.svc gateway.intarsia.svc.cluster.local
           ports:
             - {name: http, containerPort: 8080}
           startupProbe:

@@ -63,7 +63,7 @@ class Client:
     def __init__(self, wiring: Wiring) -> None:
         self.services = Services(wiring)
         self.catalog = self.services.catalog
-        self._data = wiring.data
+        self.data = wiring.data
 
     @classmethod
     def open(cls, data: PathLike | None = None) -> Self:
@@ -143,8 +143,8 @@ class Client:
     ) -> Report:
         """`index` within a job of the caller's, and perhaps only for the paths that changed."""
         named = [absolute(path) for path in paths]
-        Originals(self._data).remember(named)
-        rules = folders.ScanRules(exclude, [absolute(self._data)])
+        Originals(self.data).remember(named)
+        rules = folders.ScanRules(exclude, [absolute(self.data)])
         return folders.sync(self.catalog, named, rules, job, changed)
 
     def crawl(
@@ -164,9 +164,9 @@ class Client:
     ) -> Report:
         from intarsia.sources.web.crawl import crawl
 
-        self._data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.data.mkdir(mode=0o700, parents=True, exist_ok=True)
         with Job(self.catalog, "Crawling", observer) as job:
-            return crawl(self.catalog, urls, rules, self._data / "crawls", job, kind)
+            return crawl(self.catalog, urls, rules, self.data / "crawls", job, kind)
 
     def add(self, files: Iterable[File]) -> Iterator[tuple[File, IndexResponse]]:
         """Index files under locations of the caller's own. Nothing is sent until this is read."""
@@ -183,14 +183,14 @@ class Client:
     def reindex(self, recipe: Recipe, observer: Observer | None = None) -> Report:
         """Bring the collection to another recipe, from the originals where they are in reach."""
         with Job(self.catalog, "Reindexing", observer) as job:
-            return reindexing.reindex(self.catalog, recipe, Originals(self._data), job)
+            return reindexing.reindex(self.catalog, recipe, Originals(self.data), job)
 
     def export_to(self, file: IO[bytes]) -> None:
         """Write a backup of the whole collection."""
         backup.write(self.catalog.export(pb.ExportRequest()), file)
 
     def import_from(self, file: IO[bytes]) -> int:
-        """Add a backup to the collection, and return how many images it held."""
+        """Add a backup to the collection, and return how many of its images are now in it."""
         return self.catalog.import_(backup.read(file)).images
 
 

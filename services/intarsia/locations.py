@@ -28,6 +28,11 @@ def require_source_id(source: str, field: str) -> None:
     require(_SOURCE_ID.fullmatch(source), field, "must be 1 to 200 characters, none of them NUL")
 
 
+def is_within(path: bytes, folder: bytes) -> bool:
+    """Whether a path is the folder or lies under it. The empty folder is the root."""
+    return not folder or path == folder or path.startswith(folder.rstrip(b"/") + b"/")
+
+
 def shown(path: bytes) -> str:
     """A path as text; bytes that are not UTF-8 appear as \\xNN."""
     return path.decode("utf-8", "backslashreplace")

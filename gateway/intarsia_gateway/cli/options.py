@@ -198,6 +198,6 @@ def require_known_or_present(client: "Client", paths: Sequence[str]) -> None:
     from intarsia.sources.roots import Roots, absolute, known_files
 
     for path in (path for path in paths if not os.path.lexists(path)):
-        holder = Roots(client.catalog).holding(absolute(path))
-        if not (holder and any(known_files(client.catalog, holder[0].source.id, holder[1]))):
+        holders = Roots(client.catalog).holding(absolute(path))
+        if not any(any(known_files(client.catalog, r.source.id, scope)) for r, scope in holders):
             raise click.BadParameter(f"{path!r} does not exist.", param_hint="PATH")

@@ -16,7 +16,7 @@ from intarsia.errors import IntarsiaError, NotFound, Unauthenticated
 from intarsia.rpc import context, metrics
 from intarsia.rpc.admission import Admission
 from intarsia_gateway import wire
-from intarsia_gateway.web import api, guards, pages, rendering, search_page, sign_in
+from intarsia_gateway.web import api, bodies, guards, pages, rendering, search_page, sign_in
 from intarsia_gateway.web.bodies import Body
 from intarsia_gateway.web.site import SITE, Audience, Call, Route, Site
 
@@ -86,8 +86,11 @@ def _served(route: Route) -> Callable[[web.Request], Awaitable[web.StreamRespons
         with context.request(request.headers.get(context.REQUEST_ID_HEADER), None) as request_id:
             try:
                 call.is_trusted = guards.admit(call.site, request, route.audience)
+                allowance = bodies.OWNER if call.is_trusted else bodies.VISITOR
+                if route.audience is Audience.ANYONE:
+                    allowance = bodies.STRANGER
                 with admission.admit():
-                    await body.read(request)
+                    await body.read(request, allowance)
                     call.upload, call.upload_name = body.upload, body.upload_name
                     with context.request(request_id, seconds):
                         run = contextvars.copy_context().run

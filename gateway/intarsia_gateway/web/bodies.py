@@ -3,7 +3,7 @@
 import asyncio
 import tempfile
 from dataclasses import dataclass, field
-from typing import IO
+from typing import IO, NamedTuple
 from urllib.parse import parse_qsl
 
 from aiohttp import BodyPartReader, web
@@ -12,11 +12,23 @@ from aiohttp.http_exceptions import HttpProcessingError
 from intarsia.errors import InvalidArgument, require
 from intarsia.limits import CHUNK_BYTES, MAX_FILE_BYTES
 
-_MAX_FIELD_BYTES = 4 * 2**20
 _MAX_FIELDS = 500
 _IN_MEMORY_BYTES = 8 * 2**20
 _SILENCE_SECONDS = 30
-_TOO_LARGE = f"past the limit of {MAX_FILE_BYTES // 10**6:,} MB a file"
+_MALFORMED = ValueError, AssertionError, RuntimeError, HttpProcessingError, web.RequestPayloadError
+
+
+class Allowance(NamedTuple):
+    """What a request's body may take."""
+
+    file_bytes: int
+    field_bytes: int
+    seconds: float | None
+
+
+OWNER = Allowance(MAX_FILE_BYTES, 4 * 2**20, None)
+VISITOR = Allowance(60_000_000, 4 * 2**20, 60)
+STRANGER = Allowance(0, 2**14, 5)
 
 
 @dataclass
@@ -27,29 +39,20 @@ class Body:
     upload: IO[bytes] | None = None
     upload_name: str = ""
     _text_bytes: int = 0
+    _allowance: Allowance = STRANGER
 
-    async def read(self, request: web.Request) -> None:
+    async def read(self, request: web.Request, allowance: Allowance) -> None:
+        self._allowance = allowance
         for name, value in request.query.items():
             self._add(name, value)
         if request.method != "POST":
             return
-        require((request.content_length or 0) <= MAX_FILE_BYTES + 2**23, "image", _TOO_LARGE)
+        self._require_file_size((request.content_length or 0) - 2 * allowance.field_bytes)
+        is_multipart = request.content_type == "multipart/form-data"
         try:
-            if request.content_type == "multipart/form-data":
-                await self._read_parts(request)
-                return
-            data = bytearray()
-            while chunk := await asyncio.wait_for(request.content.readany(), _SILENCE_SECONDS):
-                data += self._counted(chunk)
-            text = data.decode("utf-8-sig")
-            is_form = request.content_type == "application/x-www-form-urlencoded"
-            # curl calls whatever it is given a form.
-            if is_form and not text.lstrip().startswith("{"):
-                for name, value in parse_qsl(text, max_num_fields=_MAX_FIELDS):
-                    self._add(name, value)
-            elif text:
-                self._add("query", text)
-        except (ValueError, AssertionError, HttpProcessingError, web.RequestPayloadError) as error:
+            async with asyncio.timeout(allowance.seconds):
+                await (self._read_parts if is_multipart else self._read_text)(request)
+        except _MALFORMED as error:
             raise InvalidArgument(f"body: cannot be read: {error}") from None
         except (TimeoutError, ConnectionError):
             raise InvalidArgument("body: stopped before its end") from None
@@ -57,6 +60,19 @@ class Body:
     def close(self) -> None:
         if self.upload:
             self.upload.close()
+
+    async def _read_text(self, request: web.Request) -> None:
+        data = bytearray()
+        while chunk := await asyncio.wait_for(request.content.readany(), _SILENCE_SECONDS):
+            data += self._counted(chunk)
+        text = data.decode("utf-8-sig")
+        is_form = request.content_type == "application/x-www-form-urlencoded"
+        # curl calls whatever it is given a form.
+        if is_form and not text.lstrip().startswith("{"):
+            for name, value in parse_qsl(text, max_num_fields=_MAX_FIELDS):
+                self._add(name, value)
+        elif text:
+            self._add("query", text)
 
     async def _read_parts(self, request: web.Request) -> None:
         reader = await request.multipart()
@@ -83,12 +99,17 @@ class Body:
         self.upload_name = (part.filename or "").encode(errors="replace").decode()
         while chunk := await _next_chunk(part):
             self.upload.write(chunk)
-            require(self.upload.tell() <= MAX_FILE_BYTES, "image", _TOO_LARGE)
+            self._require_file_size(self.upload.tell())
         self.upload.seek(0)
+
+    def _require_file_size(self, size: int) -> None:
+        most = self._allowance.file_bytes
+        require(size <= most, "image", f"past the limit of {most // 10**6:,} MB a file")
 
     def _counted(self, chunk: bytes) -> bytes:
         self._text_bytes += len(chunk)
-        require(self._text_bytes <= _MAX_FIELD_BYTES, "body", "its fields hold 4 MB at most")
+        most = self._allowance.field_bytes
+        require(self._text_bytes <= most, "body", f"its fields hold {most // 1024:,} KB at most")
         return chunk
 
     def _add(self, name: str, value: str) -> None:

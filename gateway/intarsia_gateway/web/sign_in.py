@@ -19,7 +19,7 @@ def form(call: Call) -> web.Response:
     return rendering.page(call, "sign_in.html")
 
 
-@routes.add("POST /sign-in", Audience.ANYONE)
+@routes.add("POST /sign-in", Audience.ANYONE, light=True)
 def sign_in(call: Call) -> web.Response:
     site = call.site
     if not same_secret(call.field("token"), site.token):
@@ -40,7 +40,7 @@ def sign_in(call: Call) -> web.Response:
     return response
 
 
-@routes.add("POST /sign-out", Audience.ANYONE)
+@routes.add("POST /sign-out", Audience.ANYONE, light=True)
 def sign_out(call: Call) -> web.Response:
     response = web.Response(status=303, headers={"Location": f"{call.site.base_path}/"})
     response.del_cookie(guards.SESSION_COOKIE, path=call.site.base_path or "/")

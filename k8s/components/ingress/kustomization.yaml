@@ -9,3 +9,4 @@ replacements:
       - select: {kind: Deployment, name: gateway}
         fieldPaths:
           - spec.template.spec.containers.[name=intarsia].env.[name=INTARSIA_ALLOWED_HOST].value
+        options: {delimiter: " ", index: 0}

@@ -57,7 +57,8 @@ class Indexer:
         recordable = {id(upload) for upload in uploads if _check_place(upload)}
         ids = {upload.image_id for upload in uploads if not upload.problem}
         lookup = self._matching.lookup(LookupRequest(image_ids=ids))
-        missing, recipe, fresh = set(lookup.missing), lookup.recipes.current, {}
+        missing, recipe = set(lookup.missing), lookup.recipes.current
+        fresh: dict[str, Record] = {}
         # A model wants large batches; otherwise a few pictures at a time stay in the CPU's cache.
         step = len(uploads) if recipe.HasField("model") else _PICTURES_AT_ONCE
         for start in range(0, len(uploads), step):

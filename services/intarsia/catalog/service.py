@@ -95,9 +95,9 @@ class CatalogService:
 
     def warm_up(self) -> None:
         """Warm up the services that run in this process."""
+        self._matching.warm_up()
         self._analyser.segmentation.warm_up()
         self._analyser.descriptor.warm_up()
-        self._matching.warm_up()
         recipe = self._matching.get_recipes(GetRecipesRequest()).current
         if recipe.HasField("model"):
             self.load_model(recipe.model)

@@ -38,6 +38,8 @@ class Upload:
     def add(self, data: bytes, error: str = "") -> None:
         """Take the next chunk, or the caller's word that it could not read one."""
         if error:
+            # Without a stamp, the image that was there stays, and the next scan tries again.
+            self.location.stamp = ""
             self.refuse(BadImage(error[:1000]))
         if self.problem or not data:
             return None

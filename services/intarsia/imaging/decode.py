@@ -19,11 +19,12 @@ from intarsia.limits import DECODED_PIXEL_BUDGET, MAX_PIXELS, MAX_SIDE, WORKING_
 from intarsia.rasters import fitted
 from intarsia.v1.analysis_pb2 import Pixels
 
-# Our own limits apply instead; Pillow's would refuse a 200 MP phone photo.
-Image.MAX_IMAGE_PIXELS = None
+# Pillow refuses at twice this. Its own default would refuse a 200 MP phone photo.
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
 # Damaged metadata is common, and no reason to clutter a progress bar.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
+_TOO_LARGE = f"past the limit of {MAX_PIXELS // 10**6} megapixels and {MAX_SIDE:,} pixels a side"
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -87,10 +88,11 @@ def decode(file: IO[bytes], name: str = "") -> Picture:
     if format_name == "tiff" and formats.has_raw_suffix(name):
         raise UnsupportedFile(formats.RAW)
     try:
-        image = Image.open(file, formats=[_decoder(format_name)])
-        return _read(image, format_name)
+        return _read(_opened(file, head, format_name), format_name)
     except BadImage:
         raise
+    except Image.DecompressionBombError:
+        raise BadImage(_TOO_LARGE) from None
     except MemoryError:
         raise BadImage("too large for this machine's memory") from None
     except UnidentifiedImageError:
@@ -102,12 +104,22 @@ def decode(file: IO[bytes], name: str = "") -> Picture:
 def claimed_size(file: IO[bytes]) -> tuple[int, int] | None:
     """The size in a picture's header, if that can be read."""
     try:
-        format_name = formats.sniff(file.read(formats.HEAD_BYTES))
-        return Image.open(file, formats=[_decoder(format_name)]).size if format_name else None
+        format_name = formats.sniff(head := file.read(formats.HEAD_BYTES))
+        return _opened(file, head, format_name).size if format_name else None
     except Exception:  # `decode` will say what is wrong with it.
         return None
     finally:
         file.seek(0)
+
+
+def _opened(file: IO[bytes], head: bytes, format_name: str) -> Image.Image:
+    # Merely opening an animated PNG sets up a canvas of the size that it claims.
+    if (
+        format_name == "png"
+        and int.from_bytes(head[16:20]) * int.from_bytes(head[20:24]) > MAX_PIXELS
+    ):
+        raise BadImage(_TOO_LARGE)
+    return Image.open(file, formats=[_decoder(format_name)])
 
 
 @functools.cache
@@ -121,10 +133,7 @@ def _decoder(format_name: str) -> str:
 def _read(image: Image.Image, format_name: str) -> Picture:
     width, height = image.size
     if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
-        raise BadImage(
-            f"{width:,} × {height:,} pixels is past the limit of {MAX_PIXELS // 10**6} megapixels "
-            f"and {MAX_SIDE:,} a side"
-        )
+        raise BadImage(_TOO_LARGE)
     if format_name == "tiff" and _is_camera_raw(image):
         raise UnsupportedFile(formats.RAW)
     size = fitted(width, height, WORKING_SIDE)

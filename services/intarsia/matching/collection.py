@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterable, Iterator
 
 from intarsia import locations, queries, recipes
-from intarsia.errors import FailedPrecondition, InvalidArgument, NotFound, require, require_range
+from intarsia.errors import FailedPrecondition, NotFound, require, require_range
 from intarsia.layout import layout_of
 from intarsia.limits import MAX_LOCATION_BYTES, MAX_PAGE
-from intarsia.matching import facts, notes, paging, records
+from intarsia.matching import facts, notes, paging, transfer
 from intarsia.matching.copies import CopyFinder
 from intarsia.matching.stores.base import (
     FORMAT_VERSION,
@@ -22,7 +22,6 @@ from intarsia.v1 import collection_pb2 as pb
 from intarsia.v1.matching_pb2 import Recipes
 
 _JOB_SILENCE_SECONDS = 15
-_BATCH = 250
 
 
 class CollectionCalls:
@@ -158,52 +157,10 @@ class CollectionCalls:
         return pb.Done()
 
     def export(self, request: pb.ExportRequest) -> Iterator[pb.BackupItem]:
-        store, after = self._store, None
-        layout = layout_of(store.recipes().current)
-        yield pb.BackupItem(recipe=layout.recipe)
-        for value in notes.values(store, notes.SOURCES):
-            yield pb.BackupItem(source=pb.Source.FromString(value))
-        for value in notes.values(store, notes.REMOVED):
-            yield pb.BackupItem(removed_image_id=value.decode())
-        for group in notes.SKIPPED.values():
-            for value in notes.values(store, group):
-                yield pb.BackupItem(skipped=pb.SkippedFile.FromString(value))
-        while images := store.listing(facts.Conditions(), "indexed", after, _BATCH):
-            found = store.read([image.id for image in images], layout.fingerprint, thumbnail=True)
-            for stored in (found[image.id] for image in images if image.id in found):
-                if not stored.codes:
-                    raise FailedPrecondition("a reindex ended during the export; export again")
-                record = records.to_record(stored, layout, label_map=True, description=False)
-                record.analysis.description.CopyFrom(layout.wrap(stored.codes))
-                yield pb.BackupItem(record=record)
-            after = images[-1]
+        return transfer.export_items(self._store)
 
     def import_(self, items: Iterable[pb.BackupItem]) -> pb.ImportResponse:
-        items = iter(items)
-        first = next(items, pb.BackupItem())
-        require(first.HasField("recipe"), "backup", "must start with its recipe")
-        self.set_recipe(pb.SetRecipeRequest(recipe=first.recipe))
-        images = 0
-        while batch := list(itertools.islice(items, _BATCH)):
-            change = Change()
-            for item in batch:
-                match item.WhichOneof("item"):
-                    case "record":
-                        whole = item.record.HasField("analysis") and item.record.image.locations
-                        require(whole, "record", "needs an analysis and a location")
-                        change.puts.append(records.to_stored(item.record, "record"))
-                    case "source":
-                        locations.require_source_id(item.source.id, "source.id")
-                        change.notes.append(notes.of_source(item.source))
-                    case "skipped":
-                        change.notes.append(notes.of_skipped(item.skipped))
-                    case "removed_image_id":
-                        change.notes.append(notes.of_removal(item.removed_image_id))
-                    case _:
-                        raise InvalidArgument("backup: holds an item that this version cannot read")
-            self._store.apply(change)
-            images += len(change.puts)
-        return pb.ImportResponse(images=images)
+        return pb.ImportResponse(images=transfer.import_items(self._store, items, self.set_recipe))
 
     def find_duplicates(self, request: pb.FindDuplicatesRequest) -> pb.FindDuplicatesResponse:
         return self._copies.page(request)

@@ -7,7 +7,7 @@ import numpy as np
 from intarsia.features import SIGNATURE
 from intarsia.layout import layout_of
 from intarsia.limits import MAX_PAGE
-from intarsia.matching import paging
+from intarsia.matching import facts, paging
 from intarsia.matching.stores.base import Store
 from intarsia.v1.collection_pb2 import (
     DuplicateGroup,
@@ -35,7 +35,7 @@ class CopyFinder:
         shown = groups[start : start + size]
         ids = [image_id for group in shown for image_id in group]
         images = {
-            image_id: stored.image
+            image_id: _without_links(stored.image)
             for at in range(0, len(ids), MAX_PAGE)
             for image_id, stored in self._store.read(ids[at : at + MAX_PAGE], "", False).items()
         }
@@ -67,6 +67,14 @@ class CopyFinder:
             by_size = sorted(groups, key=lambda group: (-len(group), group[0]))
             self._groups, self._searched = [[ids[i] for i in group] for group in by_size], searched
         return self._groups
+
+
+def _without_links(image: Image) -> Image:
+    """Whoever deletes the "copy" that a link leads to has lost the picture."""
+    files = facts.separate_files(image)
+    image.ClearField("locations")
+    image.locations.extend(files)
+    return image
 
 
 def _best_first(image: Image) -> tuple[int, int, str]:

@@ -93,6 +93,12 @@ def date_sort_key(image: Image, order: str) -> tuple[bool, int, int, int]:
     return date == UNKNOWN_DATE, sign * date, sign * facts["indexed"], sign * int(image.id, 16)
 
 
+def separate_files(image: Image) -> list[Location]:
+    """The locations that are files of their own: no links, and each address once."""
+    files = {location.address: location for location in image.locations if not location.is_link}
+    return list(files.values()) or image.locations[:1]
+
+
 def words_in(text: str) -> list[str]:
     """The distinct words and numbers of a text, without case or accents."""
     if not text.isascii():

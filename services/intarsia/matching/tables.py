@@ -11,7 +11,7 @@ from intarsia import cores, recipes
 from intarsia.layout import Array, Layout, layout_of
 from intarsia.limits import MAX_REGIONS
 from intarsia.matching.facts import id_rank
-from intarsia.matching.plan import REGIONS, Plan, Term, default_tables
+from intarsia.matching.plan import REGIONS, Plan, Term
 from intarsia.matching.scan import BLOCK, append_rows, scan
 
 # Below this many codes, handing part of a scan to another thread costs more than it saves.
@@ -26,6 +26,15 @@ class Ranked(NamedTuple):
     regions: list[int]
 
 
+class Batch:
+    """Images' packed codes, end to end."""
+
+    def __init__(self, slots: Sequence[int], packed: Sequence[bytes]) -> None:
+        self.slots = np.array(slots, np.int64)
+        self.data = np.frombuffer(b"".join(packed), np.uint8)
+        self.ends = np.fromiter(map(len, packed), np.int64).cumsum()
+
+
 class Table:
     """The rows of one whole-image feature, or of all regions. It only grows.
 
@@ -35,24 +44,25 @@ class Table:
     def __init__(self, layout: Layout, name: str, expected_rows: int = 0) -> None:
         if name == REGIONS:
             self._dtype, self._width = np.dtype(np.uint8), layout.regions.width
-            self.span = slice(layout.whole_record.itemsize, None)
+            self._span = layout.whole_record.itemsize, 2**31
         else:
-            field = layout.whole_record[name]
-            self._dtype, self._width, self.span = field.base, field.shape[0], layout.span(name)
+            field, span = layout.whole_record[name], layout.span(name)
+            self._dtype, self._width = field.base, field.shape[0]
+            self._span = span.start, span.stop
         self.rows = (*self._empty(expected_rows // BLOCK + 1), 0)
 
-    def append(self, slots: Sequence[int], spans: Sequence[bytes]) -> None:
-        """Add images, each given as the `span` of its packed codes."""
+    def append(self, batch: Batch) -> None:
         blocks, owners, end = self.rows
-        rows = np.frombuffer(b"".join(spans), self._dtype).reshape(-1, self._width)
-        counts = np.fromiter(map(len, spans), np.int64) // (self._width * self._dtype.itemsize)
+        row_bytes = self._width * self._dtype.itemsize
+        most = min(len(batch.data), len(batch.slots) * (self._span[1] - self._span[0])) // row_bytes
         used = -(-end // BLOCK)
-        needed = used + len(rows) // (BLOCK - MAX_REGIONS) + 1
+        needed = used + most // (BLOCK - MAX_REGIONS) + 1
         if needed > len(blocks):
             blocks, owners = self._empty(needed * 3 // 2)
             blocks[:used], owners[:used] = self.rows[0][:used], self.rows[1][:used]
         owners[used:needed] = -1
-        end = append_rows(blocks, owners, end, rows, counts, np.array(slots, np.int64))
+        as_bytes = blocks.view(np.uint8)
+        end = append_rows(as_bytes, owners, end, batch.data, batch.ends, self._span, batch.slots)
         self.rows = blocks, owners, end
 
     def _empty(self, blocks: int) -> tuple[Array, Array]:
@@ -94,7 +104,7 @@ def rank_packed(
 def rows_of(layout: Layout, name: str, packed: Sequence[bytes]) -> Rows:
     """One table of images given by their packed codes. Slots are indexes into `packed`."""
     table = Table(layout, name)
-    table.append(range(len(packed)), [codes[table.span] for codes in packed])
+    table.append(Batch(range(len(packed)), packed))
     return table.rows
 
 
@@ -116,7 +126,7 @@ def _scan(
             term.match_any, term.slack, priors, id_ranks, keep, bound,
         )  # fmt: skip
 
-    shares = max(1, min(cores.available(), end * term.probes.size // _PARALLEL_CODES))
+    shares = max(1, min(cores.available(), end * term.probes.size // _PARALLEL_CODES, end // BLOCK))
     starts = [end * share // shares // BLOCK * BLOCK for share in range(shares)]
     first, *rest = zip(starts, [*starts[1:], end], strict=True)
     futures = [_helpers().submit(part, span) for span in rest]
@@ -129,11 +139,8 @@ def _helpers() -> ThreadPoolExecutor:
 
 
 def warm_up() -> None:
-    """Compile or load the scan, for codes of one byte and of two."""
+    """Compile or load the scan."""
     layout = layout_of(recipes.named())
     codes = bytes(layout.whole_record.itemsize + layout.regions.width)
-    for name in default_tables(layout):
-        width = layout.regions.width if name == REGIONS else layout.whole.specs[name].width
-        ones = np.ones((1, width), np.float32)
-        plan = Plan(layout, [Term(name, ones, ones, np.ones(1))], np.inf, [])
-        rank_packed(plan, ["0" * 32], [codes], 1)
+    ones = np.ones((1, layout.regions.width), np.float32)
+    costs_of(Term(REGIONS, ones, ones, np.ones(1)), rows_of(layout, REGIONS, [codes]), 1)

@@ -18,6 +18,7 @@ from intarsia.rpc.contracts import CONTRACTS, Access, call_kind, python_name
 _CALL_SECONDS = 120
 _SLOW_CALLS = {"LoadModel", "SetRecipe", "DeleteSource", "FindDuplicates"}
 _SLOW_CALL_SECONDS = 24 * 3600
+_HEALTH_TRIES = 4
 _RETRY = {
     "maxAttempts": 5,
     "initialBackoff": "0.05s",
@@ -67,14 +68,17 @@ class Remote:
             setattr(self, python_name(method), self._caller(method))
 
     def check(self) -> None:
-        """Raise Unavailable unless the service says that it is ready."""
-        try:
-            health: Any = health_pb2_grpc.HealthStub(self._channel)
-            reply = health.Check(health_pb2.HealthCheckRequest(), timeout=2)
-        except grpc.RpcError as error:
-            raise self._translated(error) from None
-        if reply.status != health_pb2.HealthCheckResponse.SERVING:
-            raise Unavailable(f"{self._service} at {self._address} is not ready")
+        """Raise Unavailable unless a replica is ready. Each try goes to the next one."""
+        health: Any = health_pb2_grpc.HealthStub(self._channel)
+        for _ in range(_HEALTH_TRIES):
+            try:
+                reply = health.Check(health_pb2.HealthCheckRequest(), timeout=1)
+                if reply.status == health_pb2.HealthCheckResponse.SERVING:
+                    return
+                problem = "is not ready"
+            except grpc.RpcError as error:
+                problem = f"does not answer: {error.details()}"
+        raise Unavailable(f"{self._service} at {self._address} {problem}")
 
     def warm_up(self) -> None:
         """A remote service warms itself up."""

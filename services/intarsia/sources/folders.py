@@ -6,21 +6,19 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from intarsia import locations
+from intarsia.locations import is_within
 from intarsia.sources.feed import File, Report, feed
 from intarsia.sources.jobs import Job
-from intarsia.sources.roots import Root, Roots, is_bare, known_files, relative
-from intarsia.sources.walk import Listing, Walker, is_within
+from intarsia.sources.roots import Root, Roots, forget, is_bare, known_files, relative
+from intarsia.sources.walk import Listing, Walker, lineage
 from intarsia.v1.collection_pb2 import (
     DeleteSourceRequest,
-    ForgetFilesRequest,
     Location,
     PutSourceRequest,
 )
 
 if TYPE_CHECKING:
     from intarsia.catalog.service import CatalogService
-
-_FORGET_BATCH = 1000
 
 
 @dataclass(frozen=True)
@@ -55,12 +53,13 @@ class _Difference:
             yield File(self._location(path), os.path.join(self.root.source.root, path))
 
     def _location(self, path: bytes) -> Location:
-        source = self.root.source
+        source, links = self.root.source, self.listing.links
         return Location(
             source=source.id,
             path=path,
             address=locations.shown(os.path.join(source.root, path)),
             stamp=self.listing.stamps.get(path, ""),
+            is_link=bool(links) and not links.isdisjoint(lineage(path)),
         )
 
 
@@ -84,8 +83,11 @@ def sync(
             walkers[source.id] = Walker(
                 source.root, rules.exclude, source.removed_paths, rules.own_folders
             )
-        if not any(is_within(scope, earlier) for earlier in root.scopes):
-            root.scopes += _walk(walkers[source.id], root, path, scope, changed, report)
+        if not root.covers(scope):
+            root.scopes.update(_walk(walkers[source.id], root, path, scope, changed, report))
+        elif not os.path.isfile(path) and is_bare(path):
+            root.bare.add(scope)
+            report.warn(_nothing_removed(path, None))
     differences = [
         _compare(catalog, root, walkers[root.source.id], report)
         for root in roots.all()
@@ -102,7 +104,18 @@ def sync(
     # Only now, so that a file that moved has its new location before it loses the old.
     for difference in differences:
         _forget(catalog, difference)
+    # A folder may have been removed while this scan was still adding its files.
+    for source in (root.source for root in Roots(catalog).all() if root.source.id in walkers):
+        for removed in source.removed_paths:
+            forget(
+                catalog, source.id, [file[0] for file in known_files(catalog, source.id, removed)]
+            )
     return report
+
+
+def _nothing_removed(path: bytes, problem: str | None) -> str:
+    state = problem or ("holds no files" if os.path.exists(path) else "is missing")
+    return f"{locations.shown(path)} {state}; nothing under it was removed from the collection"
 
 
 def _walk(
@@ -130,20 +143,19 @@ def _walk(
     walker.walk(scope)
     if len(walker.listing.stamps) > found:
         return [scope]
-    problem = walker.listing.problems.pop(scope, None)
-    state = problem or ("holds no files" if os.path.exists(path) else "is missing")
-    report.warnings.append(f"{name} {state}; nothing under it was removed from the collection")
+    root.bare.add(scope)
+    report.warn(_nothing_removed(path, walker.listing.problems.pop(scope, None)))
     return []
 
 
 def _compare(catalog: "CatalogService", root: Root, walker: Walker, report: Report) -> _Difference:
     difference = _Difference(root, walker.listing)
     stamps, problems = walker.listing.stamps, walker.listing.problems
-    known = {
-        path: (stamp, image_id)
-        for scope in root.scopes
-        for path, stamp, image_id in known_files(catalog, root.source.id, scope)
-    }
+    known: dict[bytes, tuple[str, str]] = {}
+    for scope in [b""] if root.has_moved else root.scopes:
+        for path, stamp, image_id in known_files(catalog, root.source.id, scope):
+            # A file that could not be read has two entries: its image, and the failure.
+            known[path] = stamp, image_id or known.get(path, ("", ""))[1]
     changed = []
     for path, stamp in stamps.items():
         before = known.pop(path, None)
@@ -158,19 +170,15 @@ def _compare(catalog: "CatalogService", root: Root, walker: Walker, report: Repo
         else:
             report.skipped_before += 1
     difference.to_read = sorted(difference.to_read) + sorted(changed)
-    for path, (_, image_id) in known.items():
-        if not _is_in_doubt(path, problems) or _is_dead_link(root, path, image_id):
+    in_doubt = problems.keys() | root.bare
+    for path, (stamp, image_id) in known.items():
+        if not root.covers(path):
+            if image_id:
+                difference.to_relink[path], stamps[path] = image_id, stamp
+        elif in_doubt.isdisjoint(lineage(path)) or _is_dead_link(root, path, image_id):
             difference.gone.append(path)
             report.gone += bool(image_id)
     return difference
-
-
-def _is_in_doubt(path: bytes, problems: dict[bytes, str]) -> bool:
-    while path and problems:
-        if path in problems:
-            return True
-        path = os.path.dirname(path)
-    return False
 
 
 def _is_dead_link(root: Root, path: bytes, image_id: str) -> bool:
@@ -183,18 +191,15 @@ def _is_dead_link(root: Root, path: bytes, image_id: str) -> bool:
 
 def _forget(catalog: "CatalogService", difference: _Difference) -> None:
     root, listing = difference.root, difference.listing
-    for start in range(0, len(difference.gone), _FORGET_BATCH):
-        paths = difference.gone[start : start + _FORGET_BATCH]
-        catalog.forget_files(ForgetFilesRequest(source=root.source.id, paths=paths))
+    forget(catalog, root.source.id, difference.gone)
     if root.has_moved or root.inner:
         catalog.put_source(PutSourceRequest(source=root.source))
-    for inner in root.inner:
+    for inner in root.inner or ():
         scope = relative(inner.root, root.source.root)
-        scanned = any(is_within(scope, outer) for outer in root.scopes)
-        present = any(is_within(path, scope) for path in listing.stamps)
+        present = root.covers(scope) and any(is_within(path, scope) for path in listing.stamps)
         readable = not any(
             is_within(path, scope) and os.path.isdir(os.path.join(root.source.root, path))
             for path in listing.problems
         )
-        if b"" in inner.removed_paths or (scanned and present and readable):
+        if b"" in inner.removed_paths or (present and readable):
             catalog.delete_source(DeleteSourceRequest(id=inner.id))

@@ -11,7 +11,7 @@ from typing import IO
 from intarsia import locations
 from intarsia.image_ids import id_of
 from intarsia.sources.feed import open_regular
-from intarsia.sources.walk import is_within
+from intarsia.sources.walk import lineage
 from intarsia.v1.collection_pb2 import Image, Source
 
 _FILE_NAME = "folders"
@@ -21,11 +21,12 @@ class Originals:
     """The folders given here, and those that `remember` has noted in the data folder."""
 
     def __init__(self, data: Path, folders: Sequence[bytes] = ()) -> None:
-        self._list, self._given = data / _FILE_NAME, list(folders)
+        self._list, self._given = data / _FILE_NAME, set(folders)
+        self._read: tuple[int, set[bytes]] = 0, set()
 
     def remember(self, folders: Iterable[bytes]) -> None:
         """Note paths that the operator has indexed."""
-        if new := set(folders) - set(self._noted()):
+        if new := set(folders) - self._noted():
             self._list.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with self._list.open("ab") as file:
                 file.write(b"".join(folder + b"\0" for folder in sorted(new)))
@@ -33,12 +34,14 @@ class Originals:
     def paths(self, image: Image, sources: Iterable[Source]) -> Iterator[bytes]:
         """Permitted paths that hold a file of the image's size."""
         roots = {source.id: source.root for source in sources if source.kind == "folder"}
-        allowed = [*self._given, *self._noted()]
+        noted = self._noted()
         for location in image.locations:
             if location.source not in roots:
                 continue
             path = os.path.normpath(os.path.join(roots[location.source], location.path))
-            permitted = b"\0" not in path and any(is_within(path, folder) for folder in allowed)
+            permitted = b"\0" not in path and any(
+                p in noted or p in self._given for p in lineage(path)
+            )
             if permitted and os.path.isfile(path) and os.path.getsize(path) == image.file_size:
                 yield path
 
@@ -56,6 +59,9 @@ class Originals:
             file.close()
         return None
 
-    def _noted(self) -> list[bytes]:
-        # What follows the last NUL is nothing, or a path that was cut short.
-        return self._list.read_bytes().split(b"\0")[:-1] if self._list.exists() else []
+    def _noted(self) -> set[bytes]:
+        # The list only grows. What follows its last NUL is nothing, or a path that was cut short.
+        size = self._list.stat().st_size if self._list.exists() else 0
+        if size != self._read[0]:
+            self._read = size, set(self._list.read_bytes().split(b"\0")[:-1] if size else ())
+        return self._read[1]

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from intarsia import locations, queries
 from intarsia.errors import NotFound
 from intarsia.limits import MAX_PAGE
+from intarsia.locations import is_within
 from intarsia.rpc.paging import pages
-from intarsia.sources.roots import Roots, absolute, known_files
-from intarsia.sources.walk import is_within
+from intarsia.sources.roots import Roots, absolute, forget, known_files
 from intarsia.v1 import collection_pb2 as pb
 
 if TYPE_CHECKING:
@@ -56,8 +56,7 @@ def _scopes(catalog: "CatalogService", target: str) -> list[tuple[pb.Source, byt
         return [(source, b"") for source in named]
     path, roots = absolute(target), Roots(catalog)
     scopes = [(root.source, b"") for root in roots.all() if is_within(root.source.root, path)]
-    holder = roots.holding(path)
-    return [*scopes, (holder[0].source, holder[1])] if holder else scopes
+    return scopes + [(root.source, scope) for root, scope in roots.holding(path) if scope]
 
 
 def _remove_scope(
@@ -73,7 +72,5 @@ def _remove_scope(
         return None
     source.removed_paths[:] = after
     catalog.put_source(pb.PutSourceRequest(source=source))
-    for start in range(0, len(files), MAX_PAGE):
-        paths = [path for path, _, _ in files[start : start + MAX_PAGE]]
-        catalog.forget_files(pb.ForgetFilesRequest(source=source.id, paths=paths))
+    forget(catalog, source.id, [path for path, _, _ in files])
     return sum(bool(image_id) for _, _, image_id in files)

@@ -1,20 +1,29 @@
 """Decides which source a path belongs to."""
 
+import itertools
 import os
 import secrets
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from intarsia import locations
-from intarsia.sources.walk import is_within, stamp_of
-from intarsia.v1.collection_pb2 import GetStatusRequest, ListFilesRequest, Source
+from intarsia.limits import MAX_PAGE
+from intarsia.locations import is_within
+from intarsia.sources.walk import is_hidden, lineage, stamp_of
+from intarsia.v1.collection_pb2 import (
+    ForgetFilesRequest,
+    GetStatusRequest,
+    ListFilesRequest,
+    Source,
+)
 
 if TYPE_CHECKING:
     from intarsia.catalog.service import CatalogService
 
-_SAMPLE = 25
+# A folder that lacks more of a source's files is a partial copy, not the same drive.
+_ONE_ABSENT_IN = 20
 
 
 def this_machine() -> str:
@@ -40,6 +49,14 @@ def known_files(
         yield from (file for file in files if is_within(file[0], scope)) if scope else files
 
 
+def forget(catalog: "CatalogService", source: str, paths: Sequence[bytes]) -> None:
+    """Drop these locations of a source."""
+    for start in range(0, len(paths), MAX_PAGE):
+        catalog.forget_files(
+            ForgetFilesRequest(source=source, paths=paths[start : start + MAX_PAGE])
+        )
+
+
 def is_bare(folder: bytes) -> bool:
     """Whether a folder is missing, unreadable or empty, as an unmounted drive's is."""
     try:
@@ -54,12 +71,17 @@ class Root:
     """A source, and the parts of it to scan."""
 
     source: Source
-    scopes: list[bytes] = field(default_factory=list)
+    scopes: set[bytes] = field(default_factory=set)
+    # Named paths that hold nothing, as an unmounted drive does.
+    bare: set[bytes] = field(default_factory=set)
     is_new: bool = False
     # True if it was last seen at another path, so that its addresses are out of date.
     has_moved: bool = False
     # Sources under this one, which it replaces once it has been scanned.
-    inner: list[Source] = field(default_factory=list)
+    inner: list[Source] | None = None
+
+    def covers(self, path: bytes) -> bool:
+        return not self.scopes.isdisjoint(lineage(path))
 
 
 class Roots:
@@ -72,53 +94,64 @@ class Roots:
             for source in catalog.get_status(GetStatusRequest()).sources
             if source.kind == "folder" and source.machine == this_machine()
         ]
+        self._by_name: dict[bytes, Root] = {}
+        for root in self._roots:
+            self._name(root)
+        self._unmounted = [root for root in self._roots if is_bare(root.source.root)]
 
     def all(self) -> list[Root]:
         return sorted(self._roots, key=lambda root: len(root.source.root))
 
-    def holding(self, path: bytes) -> tuple[Root, bytes] | None:
-        """The outermost source that holds a path, by any of its names, and the path within it."""
-        for root in self.all():
-            real = os.path.realpath(path), os.path.realpath(root.source.root)
-            for inner, outer in ((path, root.source.root), real):
-                if is_within(inner, outer):
-                    return root, relative(inner, outer)
-        return None
+    def holding(self, path: bytes) -> list[tuple[Root, bytes]]:
+        """The sources that hold a path by any name, innermost first, and the path in each."""
+        found: dict[str, tuple[Root, bytes]] = {}
+        for name in (path, os.path.realpath(path)):
+            for folder in lineage(name):
+                if root := self._by_name.get(folder):
+                    found.setdefault(root.source.id, (root, relative(name, folder)))
+        return list(found.values())
 
     def add(self, path: bytes) -> tuple[Root, bytes]:
-        """The source that holds a path; a new one, not yet stored, if none does."""
+        """The source that a path belongs to; a new one, not yet stored, if there is none."""
         folder = os.path.dirname(path) if os.path.isfile(path) else path
-        found = self.holding(path)
-        if not found:
-            root = self._moved_to(folder)
-            if not root:
+        # A hidden folder gets a source of its own, or a scan of the one above would drop it.
+        root, scope = next((h for h in self.holding(folder) if not is_hidden(h[1])), (None, b""))
+        if not root:
+            if not (root := self._moved_to(folder)):
                 source = Source(id=secrets.token_hex(8), kind="folder", machine=this_machine())
                 self._roots.append(root := Root(source, is_new=True))
             root.source.root, root.source.address = folder, locations.shown(folder)
-            found = root, relative(path, folder)
-        source = found[0].source
-        found[0].inner = [
-            other.source
-            for other in self._roots
-            if other is not found[0] and is_within(other.source.root, source.root)
-        ]
-        for inner in found[0].inner:
+            self._name(root)
+        if root.inner is None:
+            self._adopt_inner(root)
+        return root, os.path.join(scope, relative(path, folder)).rstrip(b"/")
+
+    def _name(self, root: Root) -> None:
+        self._by_name.setdefault(os.path.realpath(root.source.root), root)
+        self._by_name[root.source.root] = root
+
+    def _adopt_inner(self, root: Root) -> None:
+        source = root.source
+        others = (other.source for other in self._roots if other is not root and not other.is_new)
+        root.inner = [other for other in others if is_within(other.root, source.root)]
+        for inner in root.inner:
             for removed in inner.removed_paths:
                 carried = os.path.join(relative(inner.root, source.root), removed).rstrip(b"/")
                 if carried not in source.removed_paths:
                     source.removed_paths.append(carried)
-        return found
 
     def _moved_to(self, folder: bytes) -> Root | None:
-        """A source whose root is bare, and most of whose files are now in this folder."""
-        for root in self._roots:
-            if not root.is_new and is_bare(root.source.root):
-                files = known_files(self._catalog, root.source.id, b"")
-                sample = [file for _, file in zip(range(_SAMPLE), files, strict=False)]
-                same = sum(_is_same_file(os.path.join(folder, p), stamp) for p, stamp, _ in sample)
-                if 2 * same > len(sample):
-                    root.has_moved = True
-                    return root
+        """A source whose root is bare, and nearly all of whose files are now in this folder."""
+        for root in self._unmounted:
+            files = list(known_files(self._catalog, root.source.id, b""))
+            absent = (
+                p for p, stamp, _ in files if not _is_same_file(os.path.join(folder, p), stamp)
+            )
+            allowed = len(files) // _ONE_ABSENT_IN
+            if files and next(itertools.islice(absent, allowed, None), None) is None:
+                self._unmounted.remove(root)
+                root.has_moved = True
+                return root
         return None
 
 

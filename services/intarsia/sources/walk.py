@@ -6,8 +6,10 @@ import os
 import re
 import stat
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+
+from intarsia.locations import is_within
 
 # What file servers and desktops keep beside people's pictures. Names with a leading dot go too.
 _CLUTTER = {
@@ -17,9 +19,16 @@ _CLUTTER = {
 }  # fmt: skip
 
 
-def is_within(path: bytes, folder: bytes) -> bool:
-    """Whether a path is the folder or lies under it. The empty folder is the root."""
-    return not folder or path == folder or path.startswith(folder.rstrip(b"/") + b"/")
+def lineage(path: bytes) -> Iterator[bytes]:
+    """The path, then each folder above it, ending with the root."""
+    yield path
+    while (parent := os.path.dirname(path)) != path:
+        yield (path := parent)
+
+
+def is_hidden(path: bytes) -> bool:
+    """Whether any part of a relative path is one that scans pass over."""
+    return any(name.startswith(b".") or name.lower() in _CLUTTER for name in path.split(b"/"))
 
 
 def stamp_of(status: os.stat_result) -> str:
@@ -34,6 +43,8 @@ class Listing:
     stamps: dict[bytes, str] = field(default_factory=dict)
     # Paths that could not be looked at, and why. Nothing is known of what lies under them.
     problems: dict[bytes, str] = field(default_factory=dict)
+    # Links, to files or to folders.
+    links: set[bytes] = field(default_factory=set)
 
 
 class Walker:
@@ -63,7 +74,7 @@ class Walker:
     def walk(self, scope: bytes) -> None:
         """Add the file or folder at `scope` to the listing, if it is there."""
         whole = self._root + scope
-        if any(is_within(scope, removed) for removed in self._removed):
+        if not self._removed.isdisjoint(lineage(scope)):
             return None
         if any(is_within(os.path.realpath(whole), own) for own in self._own):
             return None
@@ -74,6 +85,7 @@ class Walker:
             status = os.stat(whole)
         except OSError as error:
             return self._missed(scope, error)
+        self.listing.links.update(p for p in lineage(scope) if p and os.path.islink(self._root + p))
         if not stat.S_ISDIR(status.st_mode):
             return self._add(scope, status)
         if self._enter(status):
@@ -111,6 +123,8 @@ class Walker:
                     continue
                 if stat.S_ISREG(status.st_mode):
                     stamps[path] = stamp_of(status)
+                    if entry.is_symlink():
+                        self.listing.links.add(path)
                 elif not stat.S_ISDIR(status.st_mode):
                     self._add(path, status)
                 elif entry.is_symlink():
@@ -118,20 +132,20 @@ class Walker:
                 elif self._enter(status):
                     folders.append(path)
         self._links += sorted(links)
+        self.listing.links.update(links)
 
     def _skips(self, path: bytes, name: bytes) -> bool:
         if name[0] == ord(".") or name.lower() in _CLUTTER or path in self._removed:
             return True
-        excluded = self._excluded
-        texts = (name, path, self._root + path)
-        return bool(excluded and any(excluded(os.fsdecode(text)) for text in texts))
+        if not (excluded := self._excluded):
+            return False
+        return any(excluded(os.fsdecode(text)) for text in (name, path, self._root + path))
 
     def _leads_back(self, link: bytes) -> bool:
-        """Whether a link points above the root, or to a part of it that was left out on purpose."""
+        """Whether a link points above the root, or to a part of it that the walk covers anyway."""
         target, root = os.path.realpath(self._root + link), os.path.realpath(self._root)
         if is_within(target, root):
-            inner = target[len(root) :].lstrip(b"/")
-            return not any(part.startswith(b".") for part in inner.split(b"/"))
+            return not is_hidden(target[len(root) :].lstrip(b"/"))
         return is_within(root, target)
 
     def _enter(self, status: os.stat_result) -> bool:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 import watchfiles
 
 from intarsia.errors import IntarsiaError
+from intarsia.sources.roots import relative
+from intarsia.sources.walk import is_hidden, lineage
 
 # Network shares and linked folders send no events, so everything is also rescanned now and then.
 _RESCAN_SECONDS = 600
@@ -20,20 +22,31 @@ _log = logging.getLogger(__name__)
 Changed = Sequence[bytes] | None
 
 
-def follow(paths: Sequence[bytes], scan: Callable[[Changed], None], stop: threading.Event) -> None:
-    """Call `scan` with the paths that changed, or with None for everything, until stopped."""
+def follow(
+    paths: Sequence[bytes], data: bytes, scan: Callable[[Changed], None], stop: threading.Event
+) -> None:
+    """Call `scan` with the paths that changed, or with None for everything, until stopped.
+
+    Changes in `data`, which every scan makes, count for nothing.
+    """
     while not stop.is_set():
         try:
-            for changed in _changes(paths, stop):
+            for changed in _changes(paths, data, stop):
                 scan(changed)
-        except IntarsiaError as error:
+        except (IntarsiaError, OSError) as error:
             _log.error("Indexing failed, and will be tried again: %s", error)
             stop.wait(_RETRY_SECONDS)
 
 
-def _changes(paths: Sequence[bytes], stop: threading.Event) -> Iterator[Changed]:
+def _changes(paths: Sequence[bytes], data: bytes, stop: threading.Event) -> Iterator[Changed]:
     """Ends when the watch must be set up anew. The first scan comes once the watch is on."""
     identities, next_full, started = _identities(paths), 0.0, time.monotonic()
+    roots, own = set(paths), {data, os.path.realpath(data)}
+
+    def matters(path: bytes) -> bool:
+        root = next((folder for folder in lineage(path) if folder in roots), path)
+        return own.isdisjoint(lineage(path)) and not is_hidden(relative(path, root))
+
     try:
         for events in watchfiles.watch(
             *(os.fsdecode(path) for path in paths if os.path.exists(path)),
@@ -45,7 +58,7 @@ def _changes(paths: Sequence[bytes], stop: threading.Event) -> Iterator[Changed]
             yield_on_timeout=True,
             ignore_permission_denied=True,
         ):
-            changed = sorted({os.fsencode(path) for _, path in events})
+            changed = [p for p in {os.fsencode(path) for _, path in events} if matters(p)]
             if time.monotonic() >= next_full or len(changed) > _MOST_PATHS:
                 yield None
                 next_full = time.monotonic() + _RESCAN_SECONDS

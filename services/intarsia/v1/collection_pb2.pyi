@@ -53,6 +53,7 @@ class Location(_message.Message):
     STAMP_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     PAGE_FIELD_NUMBER: _builtins.int
+    IS_LINK_FIELD_NUMBER: _builtins.int
     source: _builtins.str
     """Id of the source; `api` if left empty."""
     path: _builtins.bytes
@@ -61,6 +62,8 @@ class Location(_message.Message):
     """What to show: an absolute path or a URL."""
     stamp: _builtins.str
     """Changes when the file does, as size and modification time or an ETag do."""
+    is_link: _builtins.bool
+    """True if the path leads through a symbolic link, so that it is no copy of its own."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The caller's own labels, such as a catalogue number. Their values are searched as words."""
@@ -78,10 +81,11 @@ class Location(_message.Message):
         stamp: _builtins.str = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         page: Global___Page | None = ...,
+        is_link: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["page", b"page"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "labels", b"labels", "page", b"page", "path", b"path", "source", b"source", "stamp", b"stamp"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "is_link", b"is_link", "labels", b"labels", "page", b"page", "path", b"path", "source", b"source", "stamp", b"stamp"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1045,7 +1049,7 @@ class ImportResponse(_message.Message):
 
     IMAGES_FIELD_NUMBER: _builtins.int
     images: _builtins.int
-    """Images read from the backup."""
+    """Images of the backup, less those that this collection has removed."""
     def __init__(
         self,
         *,

@@ -109,7 +109,7 @@ class Store(Protocol):
         """Batches of id and a span of the packed codes, for every image."""
 
     def with_copies(self) -> list[str]:
-        """The ids of the images that have more than one location."""
+        """The ids of the images that have more than one of `facts.separate_files`."""
 
     def get_notes(self, keys: Collection[bytes]) -> dict[bytes, Note]:
         """Those of the notes that exist."""

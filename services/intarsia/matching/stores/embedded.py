@@ -173,7 +173,11 @@ class EmbeddedStore:
         )
 
     def with_copies(self) -> list[str]:
-        several = "SELECT image FROM locations GROUP BY image HAVING count(*) > 1"
+        several = (
+            "SELECT image FROM locations WHERE NOT is_link AND image IN "
+            "(SELECT image FROM locations GROUP BY image HAVING count(*) > 1) "
+            "GROUP BY image HAVING count(DISTINCT address) > 1"
+        )
         batches = self._batches(f"SELECT id FROM images WHERE number IN ({several})", ())
         return [image_id for batch in batches for (image_id,) in batch]
 
@@ -320,8 +324,16 @@ def _put(db: sqlite3.Connection, put: Stored, accepted: list[str], bereft: set[i
 def _link(db: sqlite3.Connection, number: int, location: Location, bereft: set[int]) -> None:
     host, words = facts.host_and_words(location)
     place = location.source, location.path
-    row = *place, number, location.stamp, location.address, host, location.SerializeToString()
-    insert = "INSERT OR IGNORE INTO locations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
+    row = (
+        *place,
+        number,
+        location.stamp,
+        location.address,
+        host,
+        location.SerializeToString(),
+        location.is_link,
+    )
+    insert = "INSERT OR IGNORE INTO locations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)"
     added = db.execute(insert, row)
     if not added.rowcount:
         bereft.update(_unlink(db, *place))

@@ -4,22 +4,17 @@ import sqlite3
 import threading
 from collections import Counter
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
 from intarsia.layout import Array, Layout
 from intarsia.matching.plan import REGIONS
-from intarsia.matching.tables import Rows, Table
+from intarsia.matching.tables import Batch, Rows, Table
 
-_BATCH = 4096
+_BATCH = 2048
 # Room to reserve per image; memory is only used as it fills.
 _EXPECTED_REGIONS = 24
-
-
-def substring(span: slice) -> str:
-    """SQL for a span of an analysis's packed codes."""
-    length = "" if span.stop is None else f", {span.stop - span.start}"
-    return f"substr(codes, {span.start + 1}{length})"
 
 
 class Mirror:
@@ -75,19 +70,29 @@ class Mirror:
             return {n: self._tables[n].rows for n in names}, self._priors, self._id_ranks
 
     def _load(self, connection: sqlite3.Connection, names: list[str], after: int) -> None:
-        spans = ", ".join(substring(self._tables[name].span) for name in names)
         cursor = connection.execute(
-            f"SELECT slot, id_rank, {spans} FROM analyses WHERE slot > ? AND recipe = ? "
-            "ORDER BY slot",
+            "SELECT slot, id_rank, codes FROM analyses WHERE slot > ? AND recipe = ? ORDER BY slot",
             (after, self.layout.fingerprint),
         )
-        while batch := cursor.fetchmany(_BATCH):
-            slots, id_ranks, *columns = zip(*batch, strict=True)
-            self._id_ranks[np.array(slots)] = id_ranks
-            for name, column in zip(names, columns, strict=True):
-                self._tables[name].append(slots, column)
-                self._loaded[name] = slots[-1]
-                self._counts[name] += len(slots)
+
+        def append(batch: Batch) -> None:
+            for name in names:
+                self._tables[name].append(batch)
+                self._loaded[name] = int(batch.slots[-1])
+                self._counts[name] += len(batch.slots)
+
+        # One thread lays a batch out while this one reads the next.
+        with ThreadPoolExecutor(1) as helper:
+            appending: Future[None] | None = None
+            while rows := cursor.fetchmany(_BATCH):
+                slots, id_ranks, packed = zip(*rows, strict=True)
+                batch = Batch(slots, packed)
+                self._id_ranks[batch.slots] = id_ranks
+                if appending:
+                    appending.result()
+                appending = helper.submit(append, batch)
+            if appending:
+                appending.result()
 
 
 def _greatest(connection: sqlite3.Connection, column: str, table: str) -> int:

@@ -48,6 +48,7 @@ CREATE TABLE locations (
     address TEXT NOT NULL,
     host TEXT NOT NULL,
     message BLOB NOT NULL,
+    is_link INTEGER NOT NULL,
     UNIQUE (source, path)
 );
 CREATE INDEX locations_by_image ON locations (image);

@@ -17,7 +17,7 @@ from intarsia.sources.web.fetcher import Fetcher, FetchError, Reply, Wanted
 from intarsia.sources.web.frontier import IMAGE, LISTED, PAGE, SHUNNED, SITEMAP, Frontier, Target
 from intarsia.sources.web.harvest import Harvest
 from intarsia.sources.web.pages import Contents
-from intarsia.sources.web.politeness import HostLeft, PoliteFetcher
+from intarsia.sources.web.politeness import Disallowed, HostLeft, PoliteFetcher
 from intarsia.sources.web.rules import CrawlRules
 from intarsia.v1.collection_pb2 import GetStatusRequest, PutSourceRequest, Source
 
@@ -142,16 +142,15 @@ class _Round:
         url, is_seed = URL(target.url, encoded=True), target.kind == PAGE and not target.depth
         if target.depth > self._rules.depth and target.kind == PAGE:
             return before
-        permits = self._is_ours if target.kind == PAGE else self._is_wanted
+        permits = self._is_wanted if target.kind == SITEMAP else self._is_ours
+        if is_seed:
+            # It may redirect to a page that --include would not follow.
+            permits = self._is_on_site
+        if not permits(url):
+            return before
         try:
-            if not permits(url) and not is_seed:
-                return before
-            reply = await self._web.get(
-                url,
-                _WANTED[target.kind],
-                revisits.conditions(before[0]),
-                lambda u: u == url or permits(u),
-            )
+            headers = revisits.conditions(before[0])
+            reply = await self._web.get(url, _WANTED[target.kind], headers, permits)
             if reply.status == 200:
                 return revisits.validators_of(reply), await asyncio.to_thread(
                     _parsed, target, reply
@@ -162,6 +161,8 @@ class _Round:
         except HostLeft as problem:
             self._report.warn(f"{problem}; nothing of it was removed")
         except FetchError as problem:
+            if isinstance(problem, Disallowed):
+                before = [], Contents(indexable=False, images=before[1].images)
             if is_seed:
                 self._report.warn(f"{url}: {problem}")
         return before
@@ -209,7 +210,10 @@ class _Round:
 
     def _is_ours(self, url: URL) -> bool:
         included = not self._rules.include or _matches(url, self._rules.include)
-        return urls.site_of(url) in self._sources and included and self._is_wanted(url)
+        return self._is_on_site(url) and included and self._is_wanted(url)
+
+    def _is_on_site(self, url: URL) -> bool:
+        return urls.site_of(url) in self._sources
 
 
 def _parsed(target: Target, reply: Reply) -> Contents:

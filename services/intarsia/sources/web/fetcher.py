@@ -22,6 +22,8 @@ MAX_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
 _IN_MEMORY_BYTES = 2 * 2**20
 _QUERY_SECONDS = 20
+# Real sites send content security policies of tens of kilobytes.
+_MAX_HEADER_BYTES = 65_536
 
 
 class FetchError(Exception):
@@ -80,6 +82,8 @@ class Fetcher:
         self._sessions = {
             trusted: aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(socket_factory=None if trusted else _public_socket),
+                max_field_size=_MAX_HEADER_BYTES,
+                max_line_size=_MAX_HEADER_BYTES,
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={"User-Agent": agent},
                 timeout=aiohttp.ClientTimeout(total=self._seconds),

@@ -110,7 +110,12 @@ class Harvest:
         try:
             url, headers = URL(target.url, encoded=True), revisits.conditions(validators)
             reply = await self._web.get(url, fetcher.IMAGE, headers, self._permits)
-            if robot_rules(reply.headers.getall("X-Robots-Tag", ())) & {"noindex", "noimageindex"}:
+            # An error page or a notice may carry the header too, but not for the picture.
+            is_picture = reply.status == revisits.NOT_MODIFIED or (
+                reply.status == 200 and not reply.media_type.startswith("text/")
+            )
+            rules = robot_rules(reply.headers.getall("X-Robots-Tag", ()))
+            if is_picture and rules & {"noindex", "noimageindex"}:
                 raise Disallowed("its X-Robots-Tag forbids indexing")
         except Disallowed as refusal:
             await self.forget(target)

@@ -24,6 +24,7 @@ _SUITABLE_WIDTH = 768
 _SOURCES = ("data-src", "data-lazy-src", "data-original", "data-lazy", "src")
 _SOURCE_SETS = ("data-srcset", "data-lazy-srcset", "srcset")
 _PREVIEWS = ("og:image", "og:image:url", "twitter:image")
+_REFRESH = re.compile(r"url\s*=\s*[\x22\x27]?([^\x22\x27]+)", re.IGNORECASE)
 _DECODABLE = {"", *(media_type for _, media_type, _ in FORMATS.values())}
 # As HTML has it, a candidate's URL may hold commas, though not at its end.
 _CANDIDATE = re.compile(r"([^\s,](?:\S*[^\s,])?)(?:,|\s+([^,]*)|$)")
@@ -139,6 +140,8 @@ class _PageEvents:
             name = (get("property") or get("name", "")).lower()
             if name in ("robots", AGENT.lower()):
                 self.robot_tags.append(attributes["content"])
+            elif get("http-equiv", "").lower() == "refresh":
+                self.references += ((to, True, "") for to in _REFRESH.findall(get("content", "")))
             elif name in _PREVIEWS:
                 self.references.append((attributes["content"], False, ""))
         elif tag == "base" and self.base is None:
@@ -178,9 +181,14 @@ class _PageEvents:
 
 
 def _sizes(attributes: Mapping[str, str]) -> list[tuple[float, str]]:
-    srcset = next((attributes[name] for name in _SOURCE_SETS if attributes.get(name)), "")
+    # Beside a lazy source, a plain `srcset` is only the placeholder.
+    is_lazy = any(_is_real(attributes.get(name, "")) for name in _SOURCES[:-1])
+    names = _SOURCE_SETS[:-1] if is_lazy else _SOURCE_SETS
+    srcset = next((attributes[name] for name in names if attributes.get(name)), "")
     return [size for size in candidates(srcset) if _is_real(size[1])]
 
 
 def _is_real(reference: str) -> bool:
-    return bool(reference.strip()) and not reference.lstrip().startswith("data:")
+    """False for an inline placeholder, and for a template that a script would fill in."""
+    reference = reference.strip()
+    return bool(reference) and not reference.startswith("data:") and "{" not in reference

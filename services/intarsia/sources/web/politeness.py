@@ -1,7 +1,9 @@
 """Asks each host only for what its robots.txt allows, and no faster than it wants."""
 
 import asyncio
+import contextlib
 import email.utils
+import re
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -25,8 +27,10 @@ _ROBOTS_SECONDS = 24 * 3600
 _ATTEMPTS = 3
 _FIRST_BACK_OFF = 0.5
 _FAILURES_IN_A_ROW = 4 * _ATTEMPTS
+_MOST_DOUBTS = 10
 # A host that wants more patience than this is left until the next crawl.
 _LONGEST_WAIT = 600
+_AGENT_NAME = re.compile(r"[a-z*][\w-]*")
 _VALUED_RULES = ("max-snippet", "max-image-preview", "max-video-preview", "unavailable_after")
 
 
@@ -45,7 +49,7 @@ def robot_rules(values: Iterable[str]) -> set[str]:
         agent = ""
         for rule in value.lower().split(","):
             name, colon, rest = (part.strip() for part in rule.partition(":"))
-            if colon and name not in _VALUED_RULES:
+            if colon and name not in _VALUED_RULES and _AGENT_NAME.fullmatch(name):
                 agent, name = name, rest
             if agent in ("", "*", AGENT.lower()):
                 rules.update(name.split())
@@ -59,6 +63,8 @@ class _Host:
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     not_before: float = 0
     failures: int = 0
+    # Runs of failures since anything but robots.txt last answered.
+    doubts: int = 0
     left_because: str = ""
 
 
@@ -79,12 +85,13 @@ class PoliteFetcher:
     ) -> Reply:
         """The reply after redirects, each of which must pass `permits` and robots.txt."""
 
-        async def hop(url: URL) -> Reply:
-            if not permits(url):
-                raise Refused(f"redirects to {url}, which is outside this crawl")
-            if not (await self.robots(url)).can_fetch(str(url), AGENT):
-                raise Disallowed("robots.txt forbids it")
-            return await self._patiently(url, wanted, headers)
+        async def hop(target: URL) -> Reply:
+            if not permits(target):
+                raise Refused(f"redirects to {target}, which is outside this crawl")
+            if not (await self.robots(target)).can_fetch(str(target), AGENT):
+                # A redirect to a forbidden sign-in page says nothing about what was asked for.
+                raise (Disallowed if target == url else Refused)("robots.txt forbids it")
+            return await self._patiently(target, wanted, headers)
 
         return await following(url, hop)
 
@@ -130,7 +137,7 @@ class PoliteFetcher:
                 try:
                     reply = await self._fetcher.get(url, wanted, headers)
                     if reply.status < 500 and reply.status != 429:
-                        host.failures = 0
+                        host.failures, host.doubts = 0, host.doubts if wanted is _ROBOTS else 0
                         return reply
                     problem, pause = f"HTTP {reply.status}", max(pause, _retry_after(reply))
                 except Refused:
@@ -141,9 +148,18 @@ class PoliteFetcher:
                     host.not_before = max(host.not_before, time.monotonic() + host.delay)
                 host.failures += 1
                 self._pause(host, pause, f"{url.origin()} asks to be left for {pause:.0f} seconds")
-                if host.failures >= _FAILURES_IN_A_ROW:
-                    host.left_because = f"{url.origin()} keeps failing: {problem}"
+            if host.failures >= _FAILURES_IN_A_ROW and wanted is not _ROBOTS:
+                await self._leave_if_down(host, url, problem)
         raise FetchError(problem)
+
+    async def _leave_if_down(self, host: _Host, url: URL, problem: str) -> None:
+        """A run of broken pages is not a host that is down; its robots.txt tells them apart."""
+        host.failures, host.doubts = 0, host.doubts + 1
+        with contextlib.suppress(FetchError):
+            await self._patiently(url.origin() / "robots.txt", _ROBOTS, {})
+            if host.doubts < _MOST_DOUBTS:
+                return
+        host.left_because = host.left_because or f"{url.origin()} keeps failing: {problem}"
 
     @staticmethod
     def _pause(host: _Host, seconds: float, reason: str) -> None:

@@ -109,7 +109,7 @@ class Document:
             "thumbnail": self.thumbnail,
             "locations": locations,
             "recipes": list(analyses),
-            "has_copies": len(locations) > 1,
+            "has_copies": len(facts.separate_files(image)) > 1,
             "analyses": analyses,
             "vectors": {n: _vectors(layouts[n], decoded(a["codes"])) for n, a in analyses.items()},
         }
