@@ -21,7 +21,7 @@ from PIL import Image
 
 from elasticsearch_server import free_port
 from generate import fill
-from intarsia.matching.stores.embedded import EmbeddedStore
+from intarsia.matching.stores.embedded.store import EmbeddedStore
 
 INTARSIA = str(Path(sys.executable).with_name("intarsia"))
 

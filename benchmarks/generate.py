@@ -96,7 +96,7 @@ def fill(store: Store, photos: Path, count: int, writers: int = 1) -> None:
 def main() -> None:
     from intarsia.matching.stores.elastic.settings import ElasticSettings
     from intarsia.matching.stores.elastic.store import ElasticStore
-    from intarsia.matching.stores.embedded import EmbeddedStore
+    from intarsia.matching.stores.embedded.store import EmbeddedStore
 
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("photos", type=Path)

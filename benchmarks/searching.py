@@ -13,7 +13,7 @@ from bench import INTARSIA, Bench, Deployment, Http, median, seconds, timings
 from intarsia import recipes
 from intarsia.client import Client, Query, at
 from intarsia.layout import layout_of
-from intarsia.matching.stores.embedded import EmbeddedStore
+from intarsia.matching.stores.embedded.store import EmbeddedStore
 
 LAYOUT = layout_of(recipes.named())
 BTC = "btc:kekre-luv:4"
@@ -78,8 +78,8 @@ def against_faiss(bench: Bench):
         ]
         theirs, mine = median(lambda probe: index.search(probe, 20), probes), ours(method="btc")
         same = sum(
-            ids[index.search(probe, 20)[1][0]].tolist()
-            == [h.image.id for h in client.search(Query(analysis=v.analysis, method="btc")).hits]
+            set(ids[index.search(probe, 20)[1][0]])
+            == {h.image.id for h in client.search(Query(analysis=v.analysis, method="btc")).hits}
             for probe, v in zip(probes, views, strict=True)
         )
         yield (
@@ -91,7 +91,12 @@ def against_faiss(bench: Bench):
         index.add(np.random.default_rng(0).random((10 * size, 16), np.float32))
         theirs = median(lambda probe: index.search(probe[:, :16] / 2**15, 20), probes[:15])
         index.reset()
-        mine = ours(regions=[at(0.5, 0.5)], weights=SKEWED)
+        usual, mine = ours(regions=[at(0.5, 0.5)]), ours(regions=[at(0.5, 0.5)], weights=SKEWED)
+        yield (
+            "region search through gRPC, default weights",
+            f"{usual:.1f} ms",
+            f"{usual / theirs:.2f}× Faiss's {theirs:.0f} ms",
+        )
         recall, regions = region_recall(folder, client, views[:8])
         yield (
             f"weighted search of {regions / 10**6:.1f}M regions through gRPC",

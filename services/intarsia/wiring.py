@@ -76,6 +76,6 @@ class Services(contextlib.ExitStack):
             from intarsia.matching.stores.elastic.store import ElasticStore
 
             return ElasticStore(self._wiring.elasticsearch)
-        from intarsia.matching.stores.embedded import EmbeddedStore
+        from intarsia.matching.stores.embedded.store import EmbeddedStore
 
         return EmbeddedStore(self._wiring.data)

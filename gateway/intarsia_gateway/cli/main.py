@@ -1,6 +1,7 @@
 """The `intarsia` command."""
 
 import ctypes
+import gc
 import os
 import sys
 from typing import Any
@@ -90,4 +91,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     _keep_freed_memory()
-    intarsia(prog_name="intarsia")
+    # Importing numba makes a million objects that live for ever; collecting them is wasted time.
+    gc.set_threshold(100_000)
+    try:
+        intarsia(prog_name="intarsia")
+    finally:
+        gc.freeze()

@@ -21,6 +21,8 @@ from intarsia.v1.segmentation_pb2 import TraceRequest
 if TYPE_CHECKING:
     from intarsia.matching.service import MatchingService
 
+_ONE_REGION = LabelMap(width=1, height=1, labels=b"\1")
+
 
 def fetch_record(matching: "MatchingService", request: GetRecordsRequest, field: str) -> Record:
     """The one record that the request names, or NotFound."""
@@ -113,10 +115,12 @@ class Search:
             )
             return fetch_record(self._matching, request, "image_id").analysis
         if self._file or query.HasField("analysis"):
-            pictures = [self._picture]
-            return self._analyser.analyse(pictures, self._current_recipe(), with_thumbnails=False)[
-                0
-            ]
+            picture, recipe = self._picture, self._current_recipe()
+            if query.regions:
+                return self._analyser.analyse([picture], recipe, with_thumbnails=False)[0]
+            # Whole-image features do not depend on the regions, so none need be found.
+            (description,) = self._analyser.describe_masks(picture, [_ONE_REGION], recipe)
+            return Analysis(description=description)
         return None
 
     @functools.cached_property

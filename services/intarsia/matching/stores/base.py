@@ -56,7 +56,7 @@ class Change:
 
 
 class Found(NamedTuple):
-    """A ranked image, and for each probe of the plan's last term its region from 0."""
+    """A ranked image. In a search by regions: its codes, and each probe's region from 0."""
 
     image: Image
     codes: bytes

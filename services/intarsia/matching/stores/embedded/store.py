@@ -12,20 +12,24 @@ import numpy as np
 from intarsia.layout import Array, Layout, layout_of
 from intarsia.matching import facts
 from intarsia.matching.facts import UNKNOWN_DATE, Conditions
-from intarsia.matching.plan import Plan, default_tables
+from intarsia.matching.plan import REGIONS, Plan, default_tables
+from intarsia.matching.records import place_of
 from intarsia.matching.stores import base
 from intarsia.matching.stores.base import Change, Found, Note, Stored
-from intarsia.matching.stores.database import Database
+from intarsia.matching.stores.embedded import writing
+from intarsia.matching.stores.embedded.database import LIST, Database, marks
 from intarsia.v1.collection_pb2 import Image, Location
 from intarsia.v1.matching_pb2 import Recipes
 
 if TYPE_CHECKING:
-    from intarsia.matching.stores.mirror import Mirror
+    from intarsia.matching.stores.embedded.mirror import Mirror
 
 _BATCH = 5000
 _FILTERS_KEPT = 8
-_IMAGE = 'images.number, id, format, width, height, file_size, taken, "indexed"'
-_LIST = "(SELECT value FROM json_each(?))"
+_IMAGE = (
+    'id, format, width, height, file_size, taken, "indexed", '
+    "(SELECT group_concat(hex(message)) FROM locations WHERE image = images.number)"
+)
 _LACKS = "NOT EXISTS (SELECT 1 FROM analyses WHERE image = images.number AND recipe = ?)"
 
 
@@ -54,35 +58,16 @@ class EmbeddedStore:
                 "UPDATE settings SET value = ? WHERE name = 'recipes'",
                 (wanted.SerializeToString(),),
             )
-            db.execute(f"DELETE FROM analyses WHERE recipe NOT IN {_LIST}", (json.dumps(kept),))
+            db.execute(f"DELETE FROM analyses WHERE recipe NOT IN {LIST}", (json.dumps(kept),))
 
     def apply(self, change: Change) -> set[str]:
         with self._database.writing() as db:
-            accepted = base.fingerprints(_recipes(db))
-            # Images that lose a location, to be deleted if it was their last.
-            bereft: set[int] = set()
-            missing = {p.image.id for p in change.puts if not _put(db, p, accepted, bereft)}
-            for place in change.unlink:
-                bereft.update(_unlink(db, *place))
-            db.executemany("DELETE FROM images WHERE id = ?", [(i,) for i in change.delete])
-            db.executemany(
-                "DELETE FROM images WHERE number = ? "
-                "AND NOT EXISTS (SELECT 1 FROM locations WHERE image = images.number)",
-                [(number,) for number in bereft],
-            )
-            db.executemany("DELETE FROM notes WHERE key = ?", [(k,) for k in change.drop_notes])
-            db.executemany("REPLACE INTO notes VALUES (?, ?, ?)", change.notes)
-            if change.puts or change.unlink:
-                db.execute(
-                    "INSERT INTO settings VALUES ('writes', 1) "
-                    "ON CONFLICT (name) DO UPDATE SET value = value + 1"
-                )
-        return missing
+            return writing.apply(db, change, base.fingerprints(_recipes(db)))
 
     def having(self, image_ids: Collection[str], recipe: str) -> set[str]:
         with self._database.reading() as db:
             rows = db.execute(
-                f"SELECT id FROM images WHERE id IN {_LIST} AND NOT {_LACKS}",
+                f"SELECT id FROM images WHERE id IN {LIST} AND NOT {_LACKS}",
                 (json.dumps(list(image_ids)), recipe),
             )
             return {image_id for (image_id,) in rows}
@@ -93,15 +78,15 @@ class EmbeddedStore:
             rows = db.execute(
                 f"SELECT {_IMAGE}, codes, labels, {jpeg}, from_thumbnail FROM images "
                 "LEFT JOIN analyses ON image = number AND recipe = ? "
-                f"LEFT JOIN label_maps USING (slot) WHERE id IN {_LIST}",
+                f"LEFT JOIN label_maps USING (slot) WHERE id IN {LIST}",
                 (recipe, json.dumps(list(image_ids))),
             ).fetchall()
-            return {
-                image.id: Stored(
-                    image, recipe, row[8] or b"", row[9] or b"", row[10], bool(row[11])
-                )
-                for image, row in zip(_images(db, rows), rows, strict=True)
-            }
+        return {
+            row[0]: Stored(
+                _image(row), recipe, row[8] or b"", row[9] or b"", row[10], bool(row[11])
+            )
+            for row in rows
+        }
 
     def nearest(self, plan: Plan, conditions: Conditions, start: int, stop: int) -> list[Found]:
         from intarsia.matching import tables
@@ -117,12 +102,14 @@ class EmbeddedStore:
             ranked = tables.rank(plan, rows, priors, id_ranks, stop)[start:]
         # Another search may have brought the mirror past the moment that this one began at.
         with self._database.reading() as db:
-            found = db.execute(
-                f"SELECT {_IMAGE}, slot, codes FROM analyses JOIN images ON number = image "
-                f"WHERE slot IN {_LIST}",
+            # As one value, since each row that SQLite gives hands over the GIL.
+            codes = "hex(codes)" if plan.terms[-1].table == REGIONS else "''"
+            (text,) = db.execute(
+                f"SELECT json_group_array(json_array({_IMAGE}, slot, {codes})) "
+                f"FROM analyses JOIN images ON number = image WHERE slot IN {LIST}",
                 (json.dumps([entry.slot for entry in ranked]),),
-            ).fetchall()
-            by_slot = {r[8]: (i, r[9]) for i, r in zip(_images(db, found), found, strict=True)}
+            ).fetchone()
+        by_slot = {row[8]: (_image(row), bytes.fromhex(row[9])) for row in json.loads(text)}
         return [Found(*by_slot[r.slot], r.cost, r.regions) for r in ranked if r.slot in by_slot]
 
     def listing(
@@ -145,13 +132,13 @@ class EmbeddedStore:
                 if after:
                     known = {**facts.facts_of(after), "id": after.id}
                     cursor = [known[column.strip('"')] for column in columns]
-                    condition += f" AND ({', '.join(columns)}) {beyond} ({_marks(cursor)})"
+                    condition += f" AND ({', '.join(columns)}) {beyond} ({marks(cursor)})"
                 rows = db.execute(
                     f"SELECT {_IMAGE} FROM images WHERE {where} AND {condition} "
                     f"ORDER BY {', '.join(f'{c} {direction}' for c in columns)} LIMIT ?",
                     (*values, *cursor, count - len(images)),
                 ).fetchall()
-                images, after = images + _images(db, rows), None
+                images, after = [*images, *map(_image, rows)], None
         return images
 
     def count(self) -> int:
@@ -183,7 +170,7 @@ class EmbeddedStore:
 
     def get_notes(self, keys: Collection[bytes]) -> dict[bytes, Note]:
         with self._database.reading() as db:
-            rows = db.execute(f"SELECT * FROM notes WHERE key IN ({_marks(keys)})", tuple(keys))
+            rows = db.execute(f"SELECT * FROM notes WHERE key IN ({marks(keys)})", tuple(keys))
             return {row[0]: Note(*row) for row in rows}
 
     def list_notes(self, group: str, start: bytes, stop: bytes, count: int) -> list[Note]:
@@ -215,7 +202,7 @@ class EmbeddedStore:
                 yield batch
 
     def _mirror_for(self, layout: Layout, db: sqlite3.Connection) -> "Mirror":
-        from intarsia.matching.stores.mirror import Mirror
+        from intarsia.matching.stores.embedded.mirror import Mirror
 
         with self._lock:
             mirror = self._mirror
@@ -246,10 +233,6 @@ def _recipes(db: sqlite3.Connection) -> Recipes:
     return Recipes.FromString(value)
 
 
-def _marks(values: Collection[object]) -> str:
-    return ", ".join("?" * len(values))
-
-
 def _where(conditions: Conditions) -> tuple[str, list[Any]]:
     """SQL on `images` for the conditions, and its values."""
     clauses, values = ["1"], list[Any]()
@@ -257,7 +240,7 @@ def _where(conditions: Conditions) -> tuple[str, list[Any]]:
         clauses.append(f'"{name}" BETWEEN ? AND ?')
         values += low, high
     if conditions.formats:
-        clauses.append(f"format IN ({_marks(conditions.formats)})")
+        clauses.append(f"format IN ({marks(conditions.formats)})")
         values += conditions.formats
     local = []
     if spans := conditions.address_spans:
@@ -276,71 +259,19 @@ def _where(conditions: Conditions) -> tuple[str, list[Any]]:
     return " AND ".join(clauses), values
 
 
-def _images(db: sqlite3.Connection, rows: list[Any]) -> list[Image]:
-    """The images of rows that start with the _IMAGE columns, with their locations."""
-    images = {}
-    for number, image_id, format_name, width, height, file_size, taken, indexed, *_ in rows:
-        image = images[number] = Image(
-            id=image_id, format=format_name, width=width, height=height, file_size=file_size
-        )
-        image.indexed.FromMicroseconds(indexed)
-        if taken != UNKNOWN_DATE:
-            image.taken.FromMicroseconds(taken)
-    for number, message in db.execute(
-        f"SELECT image, message FROM locations WHERE image IN {_LIST} ORDER BY source, path",
-        (json.dumps(list(images)),),
-    ):
-        images[number].locations.add().MergeFromString(message)
-    return list(images.values())
-
-
-def _put(db: sqlite3.Connection, put: Stored, accepted: list[str], bereft: set[int]) -> bool:
-    image = put.image
-    row = db.execute("SELECT number FROM images WHERE id = ?", (image.id,)).fetchone()
-    if not row and not (put.codes and image.locations):
-        return False
-    if put.codes:
-        base.require_accepted(put.recipe, accepted if row else accepted[:1])
-    if row:
-        number = row[0]
-    else:
-        number = db.execute(
-            "INSERT INTO images VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-            (image.id, image.format, *facts.facts_of(image).values()),
-        ).lastrowid
-        db.execute("INSERT INTO thumbnails VALUES (?, ?)", (number, put.thumbnail))
-    if put.codes:
-        added = db.execute(
-            "INSERT OR IGNORE INTO analyses VALUES (NULL, ?, ?, ?, ?, ?)",
-            (number, put.recipe, facts.id_rank(image.id), put.from_thumbnail, put.codes),
-        )
-        if added.rowcount:
-            db.execute("INSERT INTO label_maps VALUES (?, ?)", (added.lastrowid, put.labels))
-    for location in image.locations:
-        _link(db, number, location, bereft)
-    return True
-
-
-def _link(db: sqlite3.Connection, number: int, location: Location, bereft: set[int]) -> None:
-    host, words = facts.host_and_words(location)
-    place = location.source, location.path
-    row = (
-        *place,
-        number,
-        location.stamp,
-        location.address,
-        host,
-        location.SerializeToString(),
-        location.is_link,
+def _image(row: Sequence[Any]) -> Image:
+    """The image of a row that starts with the _IMAGE columns."""
+    image_id, format_name, width, height, file_size, taken, indexed, messages = row[:8]
+    places = (Location.FromString(bytes.fromhex(message)) for message in messages.split(","))
+    image = Image(
+        id=image_id,
+        format=format_name,
+        width=width,
+        height=height,
+        file_size=file_size,
+        locations=sorted(places, key=place_of),
     )
-    insert = "INSERT OR IGNORE INTO locations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)"
-    added = db.execute(insert, row)
-    if not added.rowcount:
-        bereft.update(_unlink(db, *place))
-        added = db.execute(insert, row)
-    db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (added.lastrowid, " ".join(words)))
-
-
-def _unlink(db: sqlite3.Connection, source: str, path: bytes) -> list[int]:
-    sql = "DELETE FROM locations WHERE source = ? AND path = ? RETURNING image"
-    return [number for (number,) in db.execute(sql, (source, path))]
+    image.indexed.FromMicroseconds(indexed)
+    if taken != UNKNOWN_DATE:
+        image.taken.FromMicroseconds(taken)
+    return image

@@ -5,7 +5,7 @@ import queue
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from importlib import resources
 from pathlib import Path
 
@@ -24,6 +24,13 @@ _PRAGMAS = """
     PRAGMA temp_store = MEMORY;
     PRAGMA journal_size_limit = 67108864;
 """
+# Stands for a list that is bound as JSON, so that a statement is the same for any length.
+LIST = "(SELECT value FROM json_each(?))"
+
+
+def marks(values: Sized) -> str:
+    """A placeholder for each value."""
+    return ", ".join("?" * len(values))
 
 
 class Database:
@@ -70,7 +77,12 @@ class Database:
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            self._path, _LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            self._path,
+            _LOCK_WAIT_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            # A cached statement keeps what was last bound to it, thumbnails included.
+            cached_statements=32,
         )
         connection.executescript(_PRAGMAS)
         return connection
