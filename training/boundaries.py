@@ -80,7 +80,7 @@ def fit(cues, targets, importance):
 
 
 def report(name, samples, weights):
-    for threshold in (0.3, 0.4, 0.5):
+    for threshold in (0.4, 0.5, 0.6):
         rows = []
         for planes, fine, count, truths in samples:
             labels = merging.merge(

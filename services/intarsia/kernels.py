@@ -23,10 +23,8 @@ def _input(dtype: Any, dimensions: int) -> Any:
     return numba.types.Array(dtype, dimensions, "C", readonly=True)
 
 
-Bytes1 = Annotated[NDArray[np.uint8], _input(numba.uint8, 1)]
 Bytes2 = Annotated[NDArray[np.uint8], _input(numba.uint8, 2)]
 Bytes3 = Annotated[NDArray[np.uint8], _input(numba.uint8, 3)]
-Floats1 = Annotated[NDArray[np.float32], _input(numba.float32, 1)]
 Floats2 = Annotated[NDArray[np.float32], _input(numba.float32, 2)]
 Floats3 = Annotated[NDArray[np.float32], _input(numba.float32, 3)]
 Canvas2 = Annotated[NDArray[np.float32], numba.float32[:, ::1]]
@@ -40,7 +38,7 @@ Array = NDArray[Any]
 
 _SHARED_SOURCES = (
     "kernels.py", "limits.py", "imaging/color.py", "imaging/planes.py", "imaging/sums.py",
-    "segmentation/components.py",
+    "segmentation/components.py", "matching/blocks.py", "matching/costs.py",
 )  # fmt: skip
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 # Infinity and NaN keep their meaning; sums may be reordered so that they vectorise.

@@ -47,7 +47,7 @@ _MERGING_SEGMENTER = SegmenterParameters(
     spatial_weight=0.4,
     lightness_weight=0.5,
     min_area=0.005,
-    merge_threshold=0.4,
+    merge_threshold=0.5,
 )
 _SEGMENTER_RANGES = {
     "long_side": (16, 512),

@@ -13,6 +13,7 @@ from intarsia.sources.web.rules import CrawlRules
 from intarsia_gateway.cli import options
 from intarsia_gateway.cli.options import Options, setting
 from intarsia_gateway.cli.output import printable
+from intarsia_gateway.cli.recipe import apply_recipe
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _COUNT = click.IntRange(0)
@@ -65,7 +66,7 @@ def crawl(urls: tuple[str, ...], every: float | None, **given: Any) -> None:
     from intarsia_gateway.cli.progress import ProgressBar, print_report
 
     client = options.client_of(given)
-    options.apply_recipe(client, given)
+    apply_recipe(client, given)
     while True:
         started = time.monotonic()
         try:

@@ -10,6 +10,7 @@ import click
 from intarsia.errors import require
 from intarsia_gateway.cli import options
 from intarsia_gateway.cli.output import print_table, printable
+from intarsia_gateway.cli.recipe import recipe_of
 
 if TYPE_CHECKING:
     from intarsia.evaluation.runs import Evaluation
@@ -75,7 +76,7 @@ def evaluate(folder: Path, methods: tuple[str, ...], **given: Any) -> None:
         alone = given["recipe"] or given["model"] or protocol == "classes"
         for name in [given["recipe"] or "default"] if alone else recipes.NAMES:
             load_model = services.get("descriptor").load_model
-            recipe = options.recipe_of({**given, "recipe": name}, recipes.named(), load_model)
+            recipe = recipe_of({**given, "recipe": name}, recipes.named(), load_model)
             if protocol == "classes":
                 each = _PAPER_QUERIES if given["queries"] == "paper" else 0
                 chosen = classes.expanded(methods or ["auto", "btc"])

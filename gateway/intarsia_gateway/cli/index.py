@@ -8,6 +8,7 @@ import click
 
 from intarsia_gateway.cli import crawl, options
 from intarsia_gateway.cli.output import printable
+from intarsia_gateway.cli.recipe import apply_recipe, recipe_of
 
 
 @click.command()
@@ -36,7 +37,7 @@ def index(paths: tuple[str, ...], urls: TextIO | None, **given: Any) -> None:
         raise click.UsageError("Give a PATH to index.")
     client = options.client_of(given)
     options.require_known_or_present(client, local)
-    options.apply_recipe(client, given)
+    apply_recipe(client, given)
     reports = []
     with ProgressBar("Indexing") as bar:
         if named or listed:
@@ -80,7 +81,7 @@ def reindex(**given: Any) -> None:
     client = options.client_of(given)
     status = client.status()
     base = status.next_recipe if status.HasField("next_recipe") else status.recipe
-    recipe = options.recipe_of(given, base, client.catalog.load_model)
+    recipe = recipe_of(given, base, client.catalog.load_model)
     with ProgressBar("Reindexing") as bar:
         report = client.reindex(recipe, bar)
     click.echo(f"{report.indexed:,} analysed again. Recipe: {recipes.summary(recipe)}")

@@ -7,6 +7,7 @@ import click
 
 from intarsia_gateway.cli import options
 from intarsia_gateway.cli.options import setting
+from intarsia_gateway.cli.recipe import apply_recipe
 
 _GRPC_PORTS = {"catalog": 50051, "segmentation": 50052, "descriptor": 50053, "matching": 50054}
 _SAMPLES = (
@@ -59,7 +60,7 @@ def serve(paths: tuple[str, ...], samples: bool, exclude: tuple[str, ...], **giv
     process = Process(given)
     client = options.client_of(given)
     options.require_known_or_present(client, paths)
-    options.apply_recipe(client, given)
+    apply_recipe(client, given)
     names = ["catalog"] if given["server"] else _GRPC_PORTS
     process.add_grpc({name: client.services.get(name) for name in names})
     process.add_web(client)

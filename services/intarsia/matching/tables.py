@@ -10,9 +10,10 @@ import numpy as np
 from intarsia import cores, recipes
 from intarsia.layout import Array, Layout, layout_of
 from intarsia.limits import MAX_REGIONS
+from intarsia.matching.blocks import BLOCK, append_rows
 from intarsia.matching.facts import id_rank
 from intarsia.matching.plan import REGIONS, Plan, Term
-from intarsia.matching.scan import BLOCK, append_rows, scan
+from intarsia.matching.scan import scan
 
 # Below this many codes, handing part of a scan to another thread costs more than it saves.
 _PARALLEL_CODES = 4_000_000
