@@ -87,7 +87,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         if not self.shown:
             self.shown = True
             logging.getLogger("intarsia").warning(
-                "Compiling the image kernels. This happens once, and takes about 20 seconds."
+                "Compiling the image kernels. This happens once, and takes up to half a minute."
             )
 
     def on_end(self, _: object) -> None:

@@ -96,4 +96,6 @@ def main() -> None:
     try:
         intarsia(prog_name="intarsia")
     finally:
-        gc.freeze()
+        # PyTorch complains of leaks unless its objects are collected at exit.
+        if "torch" not in sys.modules:
+            gc.freeze()
