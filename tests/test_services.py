@@ -116,6 +116,7 @@ def test_a_request_id_crosses_the_services(suite):
     http(
         f"{suite.gateway.url}/api/v1/search",
         headers={"X-Request-Id": "trace-1"},
+        query={"regions": [{"at": {}}]},
         image=encoded(scene(1)),
     )
     for _, port in suite.members():
