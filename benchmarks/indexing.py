@@ -182,12 +182,17 @@ def models(bench: Bench):
     from intarsia.descriptor.models import Models
 
     folders = sorted(bench.wang.iterdir())
-    for name, folder_count in (("dinov2", 4), ("siglip", 1)):
-        encoder, size = Models(None).get(Model(name=name)), recipes.MODELS[name].size
+    for name, size, folder_count in (
+        ("dinov2", 140, 3),
+        ("dinov2", 168, 3),
+        ("dinov2", 224, 2),
+        ("siglip", 224, 1),
+    ):
+        encoder = Models(None).get(Model(name=name))
         batch = torch.randn(8, 3, size, size).to(encoder.device, encoder.dtype)
         with bench.scratch() as data, Client.open(data) as client:
             recipe = recipes.named()
-            recipe.model.CopyFrom(client.catalog.load_model(Model(name=name)))
+            recipe.model.CopyFrom(client.catalog.load_model(Model(name=name, input_size=size)))
             client.set_recipe(recipe)
             client.analyze(bench.examples[0])
             with torch.inference_mode():

@@ -2,7 +2,7 @@
 
     python benchmarks/run.py DATA [--only SECTION ...] [--sizes 1000 100000 1000000] [--work DIR]
 
-DATA holds wang/, bsds500-val/images/ and formats/cameras/. Run it on an idle Linux machine.
+DATA holds wang/, msrc/, bsds500-val/images/ and formats/cameras/. Run it on an idle Linux machine.
 """
 
 import argparse
@@ -19,6 +19,7 @@ import clustered
 import copies
 import indexing
 import interfaces
+import model_sizes
 import searching
 from bench import Bench
 
@@ -35,6 +36,7 @@ SECTIONS = {
     "interfaces": interfaces.table,
     "elasticsearch": clustered.recall_and_speed,
     "models": indexing.models,
+    "model-sizes": model_sizes.quality,
 }
 
 

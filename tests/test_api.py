@@ -123,6 +123,8 @@ def test_images_their_parts_and_the_status(served, example):
     status = http(f"{served.url}/api/v1/status").json
     assert (status["images"], status["indexing"]) == (40, False)
     (image,) = http(f"{served.url}/api/v1/images?words=scene+4").json["images"]
+    assert len(http(f"{served.url}/api/v1/images?pageSize=3&minWidth=192").json["images"]) == 3
+    assert http(f"{served.url}/api/v1/images?format=png").status == 400
     url = f"{served.url}/api/v1/images/{image['id']}"
     regions = http(url).json["regions"]
     labels = Image.open(io.BytesIO(http(f"{url}/labels.png").body))

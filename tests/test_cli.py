@@ -37,6 +37,7 @@ def test_bad_files_are_named_counted_and_skipped(tmp_path):
 def test_exit_codes(tmp_path):
     assert "does not exist" in cli("index", tmp_path / "typo", code=2).stderr
     assert "IMAGE" in cli("search", tmp_path / "typo.jpg", code=2).stderr
+    assert "is empty" in cli("export", tmp_path / "backup", code=2).stderr
     assert "needs a token" in cli("serve", "--host", "0.0.0.0", code=2).stderr
     (tmp_path / "intarsia.sqlite").write_text("something else" * 99)
     assert "not a database" in cli("status", "--data", tmp_path, code=3).stderr

@@ -416,7 +416,7 @@ def test_what_real_sites_do(client, site):
         "/en/z": showing("/3.jpg"),
     }
     rules = replace(QUICK, include=["/en/*"])
-    assert client.crawl(site.url, rules=rules).summary() == "3 indexed, 11 pages read"
+    assert client.crawl(site.url, rules=rules).summary() == "3 indexed, 11 pages tried"
     site.paths["/robots.txt"] = "User-agent: *\nDisallow: /en/z"
     client.crawl(site.url, rules=rules)
     assert addresses(client, site.url) == ["1.jpg", "2.jpg"]

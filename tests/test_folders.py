@@ -101,6 +101,7 @@ def test_clutter_and_excluded_patterns_are_left_out(photos):
     with Client.open(photos / "store") as client:
         report = client.index(photos, exclude=["*.bak", "a/drafts/"])
         assert (addresses(client, photos), report.summary()) == (THREE, "3 indexed")
+        assert client.index(photos, exclude=["*"]).summary() == "0 indexed, 3 gone"
 
 
 def test_only_what_changed_is_read_or_analysed(any_store, photos, work):

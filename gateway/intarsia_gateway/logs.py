@@ -17,7 +17,7 @@ def configure(log_format: str = "text", level: str = "warning") -> None:
     logging.getLogger("intarsia").setLevel(level.upper())
     logging.getLogger("intarsia_gateway").setLevel(level.upper())
     # These repeat, with tracebacks, faults that reach the caller anyway.
-    for name in ("elastic_transport", "grpc._channel"):
+    for name in ("elastic_transport", "grpc._channel", "aiohttp.server"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
 
 

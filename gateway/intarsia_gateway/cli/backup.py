@@ -8,6 +8,7 @@ from typing import IO, Any, cast
 
 import click
 
+from intarsia.errors import require
 from intarsia_gateway.cli import options
 
 
@@ -20,7 +21,10 @@ def export(file: Path, **given: Any) -> None:
     The backup holds descriptors, thumbnails and locations, but no originals. An existing FILE is
     replaced only once the new one is complete.
     """
+    require(file.parent.is_dir(), "FILE", f"there is no folder {file.parent}")
     client = options.client_of(given)
+    # A mistyped --data must not replace a good backup with an empty one.
+    require(client.status().images, "collection", "is empty, so there is nothing to export")
     if str(file) == "-":
         return client.export_to(sys.stdout.buffer)
     if file.exists() and not file.is_file():

@@ -50,7 +50,9 @@ _PAPER_QUERIES = 5
 @click.option("--per-class", is_flag=True, help="Add a row for each class to the table.")
 @options.json_output
 @click.option("--csv", "as_csv", is_flag=True, help="Print every row as CSV.")
-@click.option("--html", type=click.File("w", "utf-8"), help="Also write a report with figures.")
+@click.option(
+    "--html", type=click.File("w", "utf-8", lazy=False), help="Also write a report with figures."
+)
 @options.recipe_name
 @options.model
 def evaluate(folder: Path, methods: tuple[str, ...], **given: Any) -> None:

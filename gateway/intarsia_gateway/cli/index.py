@@ -62,7 +62,7 @@ def remove(targets: tuple[str, ...], undo: bool, **given: Any) -> None:
     client = options.client_of(given)
     for target in targets:
         count = client.remove(target, undo)
-        done = "the next scan brings it back" if undo else f"{count:,} removed"
+        done = "may come back, at the next scan or upload" if undo else f"{count:,} removed"
         click.echo(f"{printable(target)}: {done}")
 
 

@@ -47,15 +47,9 @@ def page_size(call: Call, default: int = 0) -> int:
     return fields.whole_number(call.field("page_size") or str(default), "page_size")
 
 
-def _require_only(call: Call, *known: str) -> None:
-    for name in call.fields.keys() - known:
-        raise InvalidArgument(f"{name[:40]}: is not a field here; use {', '.join(known)}")
-
-
 @routes.add("POST /api/v1/search", Audience.SEARCHERS, SearchResponse, ("image", "url", "query"))
 def search(call: Call) -> SearchResponse:
     """Search by picture, regions, paint, words or facts."""
-    _require_only(call, "image", "url", "query")
     query = wire.from_json(call.field("query") or "{}", Query(), "query")
     return run_query(call, query, example_of(call))
 
@@ -72,7 +66,6 @@ def analyze(call: Call) -> ImageView:
 @routes.add("POST /api/v1/images", Audience.OWNER, IndexResponse, ("image", "location"))
 def add_image(call: Call) -> IndexResponse:
     """Index one picture."""
-    _require_only(call, "image", "location")
     require(call.upload, "image", "is missing")
     location = wire.from_json(call.field("location") or "{}", pb.Location(), "location")
     if call.upload_name and not location.address:
@@ -121,7 +114,7 @@ def remove_image(call: Call) -> pb.Done:
 
 @routes.add("POST /api/v1/images/{id}/restore", Audience.OWNER, pb.Done)
 def restore_image(call: Call) -> pb.Done:
-    """Let a removed image back in when it is next indexed."""
+    """Let a removed image back in when it is next scanned or uploaded."""
     request = pb.RemoveImagesRequest(image_ids=[call.request.match_info["id"]], undo=True)
     return call.catalog.remove_images(request)
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import logging
+import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ from aiohttp import web
 from google.protobuf.message import Message
 
 from intarsia import cores
-from intarsia.errors import IntarsiaError, NotFound, Unauthenticated
+from intarsia.errors import IntarsiaError, InvalidArgument, NotFound, Unauthenticated
 from intarsia.rpc import context, metrics
 from intarsia.rpc.admission import Admission
 from intarsia_gateway import wire
@@ -114,10 +115,21 @@ def _served(route: Route) -> Callable[[web.Request], Awaitable[web.StreamRespons
 
 def _answer(route: Route, call: Call) -> web.StreamResponse:
     context.seconds_left(1)  # The caller's time may have run out in the queue.
+    if route.path.startswith("/api/"):
+        call.fields = _known_fields(route, call.fields)
     reply = route.handler(call)
     if isinstance(reply, Message):
         return web.Response(body=wire.to_json(call.visible(reply)), content_type="application/json")
     return reply
+
+
+def _known_fields(route: Route, given: dict[str, list[str]]) -> dict[str, list[str]]:
+    """The fields in snake case. A mistyped filter must not pass for no filter."""
+    fields = {re.sub("[A-Z]", r"_\g<0>", name).lower(): values for name, values in given.items()}
+    for name in fields.keys() - route.inputs:
+        known = ", ".join(route.inputs) or "none"
+        raise InvalidArgument(f"{name[:40]}: is not a field here; use {known}")
+    return fields
 
 
 def _error_response(call: Call, error: IntarsiaError) -> web.Response:

@@ -52,6 +52,8 @@ class Body:
         try:
             async with asyncio.timeout(allowance.seconds):
                 await (self._read_parts if is_multipart else self._read_text)(request)
+        except UnicodeDecodeError:
+            raise InvalidArgument("body: is not text; send a picture as the part `image`") from None
         except _MALFORMED as error:
             raise InvalidArgument(f"body: cannot be read: {error}") from None
         except (TimeoutError, ConnectionError):

@@ -65,7 +65,7 @@ def conditions_of(given: Filter) -> Conditions:
         tuple(ranges),
         tuple(sorted(formats)),
         _address_spans(given.prefix),
-        given.host.strip().lower(),
+        re.sub(r"^([^:]+):\d+$", r"\1", given.host.strip().lower()),
         tuple(words),
     )
 

@@ -10,7 +10,7 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from intarsia.errors import BY_CODE, IntarsiaError, Unavailable
+from intarsia.errors import BY_CODE, IntarsiaError, Unavailable, require
 from intarsia.limits import MAX_MESSAGE_BYTES
 from intarsia.rpc import context
 from intarsia.rpc.contracts import CONTRACTS, Access, call_kind, python_name
@@ -32,6 +32,8 @@ class Remote:
     """A service at `HOST:PORT`, or at several separated by commas. Calls take turns among them."""
 
     def __init__(self, service: str, address: str, access: Access) -> None:
+        is_url = address.startswith(("http://", "https://"))
+        require(not is_url, f"address of {service}", "must be its gRPC HOST:PORT, not a URL")
         self._service, self._address = service, address
         self._token = [("authorization", f"Bearer {access.token}")] if access.token else []
         contract = CONTRACTS[service]
@@ -116,6 +118,8 @@ class Remote:
     def _translated(self, error: grpc.RpcError) -> IntarsiaError:
         code, details = error.code().name, error.details() or ""
         kind = BY_CODE.get(code, Unavailable if code == "CANCELLED" else IntarsiaError)
+        if "Failed parsing HTTP/2" in details:
+            details = "does not speak gRPC; is that the port of the pages?"
         if kind is Unavailable:
             return Unavailable(f"{self._service} at {self._address}: {details}")
         return kind(details)

@@ -73,7 +73,7 @@ class Report:
             "unsupported": self.outcomes[IndexResponse.OUTCOME_UNSUPPORTED],
             "kept out": self.outcomes[IndexResponse.OUTCOME_REMOVED],
             "skipped as before": self.skipped_before,
-            "pages read": self.pages,
+            "pages tried": self.pages,
         }
         rest = [f"{count:,} {name}" for name, count in counts.items() if count]
         return ", ".join([f"{self.indexed:,} indexed", *rest])

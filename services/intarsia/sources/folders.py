@@ -139,9 +139,9 @@ def _walk(
             for part in sorted(scopes):
                 walker.walk(part)
             return scopes
-    found = len(walker.listing.stamps)
+    found = len(walker.listing.stamps) + walker.listing.excluded
     walker.walk(scope)
-    if len(walker.listing.stamps) > found:
+    if len(walker.listing.stamps) + walker.listing.excluded > found:
         return [scope]
     root.bare.add(scope)
     report.warn(_nothing_removed(path, walker.listing.problems.pop(scope, None)))

@@ -26,7 +26,11 @@ def remove(catalog: "CatalogService", target: str, undo: bool = False) -> int:
         return remove(catalog, image_id, undo)
     counts = [_remove_scope(catalog, *part, undo) for part in _scopes(catalog, target)]
     if all(count is None for count in counts):
-        state = "was not removed" if undo else "is not in the collection"
+        state = (
+            "was not removed by itself; name the folder that was, if any"
+            if undo
+            else "is not in the collection"
+        )
         raise NotFound(f"{address} {state}")
     return sum(count or 0 for count in counts)
 

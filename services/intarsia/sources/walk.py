@@ -45,6 +45,8 @@ class Listing:
     problems: dict[bytes, str] = field(default_factory=dict)
     # Links, to files or to folders.
     links: set[bytes] = field(default_factory=set)
+    # Names that a pattern or a removal left out.
+    excluded: int = 0
 
 
 class Walker:
@@ -135,11 +137,16 @@ class Walker:
         self.listing.links.update(links)
 
     def _skips(self, path: bytes, name: bytes) -> bool:
-        if name[0] == ord(".") or name.lower() in _CLUTTER or path in self._removed:
+        if name[0] == ord(".") or name.lower() in _CLUTTER:
             return True
-        if not (excluded := self._excluded):
+        if path not in self._removed and not (self._excluded and self._matches(path, name)):
             return False
-        return any(excluded(os.fsdecode(text)) for text in (name, path, self._root + path))
+        self.listing.excluded += 1
+        return True
+
+    def _matches(self, path: bytes, name: bytes) -> bool:
+        assert self._excluded is not None
+        return any(map(self._excluded, map(os.fsdecode, (name, path, self._root + path))))
 
     def _leads_back(self, link: bytes) -> bool:
         """Whether a link points above the root, or to a part of it that the walk covers anyway."""
