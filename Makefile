@@ -11,7 +11,7 @@ test: .venv/dev
 	$(BIN)/pytest -q -n 2 -m "not slow and not model"
 
 test-slow: .venv/dev
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -m "slow and not model"
 
 lint: .venv/dev
 	$(BIN)/ruff check
