@@ -88,7 +88,7 @@ def test_siglip_finds_by_words_alone_or_with_more(models, any_store):
         "espresso": "coffee.png",
     }.items():
         assert names(any_store.search(Query(text=text, limit=1))) == [name]
-    assert names(any_store.search(Query(text="a cat", filter=Filter(formats=["jpeg"])))) == [
+    assert names(any_store.search(Query(text="a cat", filter=Filter(words="rocket")))) == [
         "rocket.jpg"
     ]
     region = Query(image_id=ids["coffee.png"], regions=[at(0.5, 0.5)])
