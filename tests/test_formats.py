@@ -255,6 +255,16 @@ def test_other_kinds_of_file_are_unsupported_not_errors(data, name, reason):
         decode(data, name)
 
 
+@pytest.mark.parametrize("format", ["PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_every_format_gives_its_date(format, orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeDigitized: "2001:02:03 04:05:06"}
+    found = decode(encoded(CORNERS, format, exif=exif.tobytes()))
+    assert found.taken == datetime(2001, 2, 3, 4, 5, 6, tzinfo=UTC)
+
+
 def test_the_date_taken_is_kept_and_the_thumbnail_carries_no_metadata():
     exif = Image.Exif()
     exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = "2019:12:31 23:59:58"

@@ -1,11 +1,11 @@
 """Takes a batch of files into the collection, analysing only what it does not hold."""
 
 import io
-import threading
 from typing import TYPE_CHECKING
 
 from intarsia import locations, queries
 from intarsia.catalog.analysis import Analyser, facts_of
+from intarsia.catalog.sharing import Cores
 from intarsia.catalog.uploads import Upload
 from intarsia.errors import InvalidArgument, RecipeChanged, require
 from intarsia.imaging.decode import Picture, decode
@@ -29,11 +29,11 @@ _PICTURES_AT_ONCE = 8
 
 
 class Indexer:
-    """Shared by all streams, so that together they keep no more than `workers` cores busy."""
+    """Shared by all streams."""
 
-    def __init__(self, analyser: Analyser, matching: "MatchingService", workers: int) -> None:
+    def __init__(self, analyser: Analyser, matching: "MatchingService", cores: Cores) -> None:
         self._analyser, self._matching = analyser, matching
-        self._cores = threading.Semaphore(workers)
+        self._cores = cores
 
     def process(self, batch: list[Upload]) -> list[IndexResponse]:
         """Answers for all the files, given only once the store has them."""
@@ -62,7 +62,7 @@ class Indexer:
         # A model wants large batches; otherwise a few pictures at a time stay in the CPU's cache.
         step = len(uploads) if recipe.HasField("model") else _PICTURES_AT_ONCE
         for start in range(0, len(uploads), step):
-            with self._cores:
+            with self._cores.taken():
                 fresh |= self._analysed(
                     uploads[start : start + step], missing - fresh.keys(), recipe
                 )
@@ -122,7 +122,7 @@ class Indexer:
         stored = self._matching.get_records(GetRecordsRequest(image_ids=ids, thumbnail=True))
         thumbnails = {record.image.id: record.analysis.thumbnail for record in stored.records}
         request, pictures = WriteRequest(), []
-        with self._cores:
+        with self._cores.taken():
             for upload in uploads:
                 picture = _decoded(upload)
                 from_thumbnail, upload.problem = picture is None, None

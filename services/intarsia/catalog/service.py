@@ -8,6 +8,7 @@ from intarsia.catalog.analysis import Analyser, decode_field, facts_of
 from intarsia.catalog.indexing import Indexer
 from intarsia.catalog.pipeline import Pipeline
 from intarsia.catalog.searching import Search, fetch_record
+from intarsia.catalog.sharing import Cores
 from intarsia.catalog.uploads import Upload, assembled
 from intarsia.errors import InvalidArgument
 from intarsia.v1 import catalog_pb2 as pb
@@ -32,7 +33,8 @@ class CatalogService:
     ) -> None:
         self._analyser, self._matching = Analyser(segmentation, descriptor), matching
         self._workers = workers or cores.available()
-        self._indexer = Indexer(self._analyser, matching, self._workers)
+        self._cores = Cores(self._workers)
+        self._indexer = Indexer(self._analyser, matching, self._cores)
         self.load_model = descriptor.load_model
         self.get_status = matching.get_status
         self.list_images = matching.list_images
@@ -75,6 +77,7 @@ class CatalogService:
         )
 
     def search(self, request: pb.SearchRequest) -> SearchResponse:
+        self._cores.spare_one()
         return Search(request, self._analyser, self._matching).run()
 
     def get_image(self, request: pb.GetImageRequest) -> pb.ImageView:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import IO, Any
 
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
 
 from intarsia.imaging import formats
 from intarsia.imaging.formats import BadImage, UnsupportedFile
@@ -21,6 +21,8 @@ from intarsia.v1.analysis_pb2 import Pixels
 
 # Pillow refuses at twice this. Its own default would refuse a 200 MP phone photo.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
+# Blocks this large go back to the system when freed; smaller ones would stay with each worker.
+Image.core.set_block_size(64 * 2**20)
 # Damaged metadata is common, and no reason to clutter a progress bar.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
@@ -169,10 +171,13 @@ def _exif_facts(image: Image.Image) -> tuple[int, datetime | None]:
     """Orientation and date taken. Blank or damaged metadata leaves them unknown."""
     orientation, taken = 1, None
     with contextlib.suppress(Exception):
-        exif = image.getexif()
+        exif: Any = image.getexif()
         orientation = int(exif.get(ExifTags.Base.Orientation, 1))
         if ExifTags.IFD.Exif in exif:
-            details = exif.get_ifd(ExifTags.IFD.Exif)
+            # `get_ifd` would convert every tag, which takes a millisecond; this converts two.
+            details = TiffImagePlugin.ImageFileDirectory_v2(exif.head)
+            exif.fp.seek(exif[ExifTags.IFD.Exif])
+            details.load(exif.fp)
             base = ExifTags.Base
             written = details.get(base.DateTimeOriginal) or details[base.DateTimeDigitized]
             day, clock = written[:10].replace(":", "-").replace("/", "-"), written[11:19]
