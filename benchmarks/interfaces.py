@@ -23,7 +23,7 @@ QUERIES = {
     "two regions": {"at": ["0.5,0.1", "0.5,0.9"]},
     "box": {"box": ["0.3,0.3,0.7,0.7"]},
     "region, another ruled out": {"at": ["0.5,0.1"], "not_at": ["0.5,0.9"]},
-    "region, filtered": {"at": ["0.5,0.5"], "min_height": ["300"], "words": ["7"]},
+    "region, filtered": {"at": ["0.5,0.5"], "min_height": ["300"], "max_height": ["1100"]},
     "paint": {"paint": ["#3070d0,0.5,0.2", "#e0d070,0.5,0.8"]},
     "facts alone": {"min_width": ["300"], "order": ["-taken"]},
 }
