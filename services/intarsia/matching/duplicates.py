@@ -74,8 +74,15 @@ def _invariants(cells: Array) -> Array:
 
 def _near_pairs(keys: Array) -> tuple[Array, Array]:
     """Distinct pairs of rows within the tolerance, and which rows may have more than were found."""
-    _, neighbours = KDTree(keys).query(
-        keys, _NEIGHBOURS, distance_upper_bound=_SIGNATURE_TOLERANCE, workers=cores.available()
+    tree, neighbours = KDTree(keys), np.empty((len(keys), _NEIGHBOURS), np.intp)
+    # In the tree's own order, each query finds its nodes in the cache. Copies differ little at low
+    # frequencies, so the search need only be sure of half the tolerance, which is what eps says.
+    _, neighbours[tree.indices] = tree.query(
+        keys[tree.indices],
+        _NEIGHBOURS,
+        eps=1,
+        distance_upper_bound=_SIGNATURE_TOLERANCE,
+        workers=cores.available(),
     )
     rows, places = np.nonzero(
         (neighbours < len(keys)) & (neighbours != np.arange(len(keys))[:, None])
