@@ -22,7 +22,7 @@ from intarsia.v1.analysis_pb2 import Pixels
 # Pillow refuses at twice this. Its own default would refuse a 200 MP phone photo.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
 # Blocks this large go back to the system when freed; smaller ones would stay with each worker.
-Image.core.set_block_size(64 * 2**20)
+Image.core.set_block_size(64 * 2**20)  # type: ignore[attr-defined]
 # Damaged metadata is common, and no reason to clutter a progress bar.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
