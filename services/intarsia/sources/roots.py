@@ -1,5 +1,6 @@
 """Decides which source a path belongs to."""
 
+import functools
 import itertools
 import os
 import secrets
@@ -97,7 +98,11 @@ class Roots:
         self._by_name: dict[bytes, Root] = {}
         for root in self._roots:
             self._name(root)
-        self._unmounted = [root for root in self._roots if is_bare(root.source.root)]
+
+    @functools.cached_property
+    def _unmounted(self) -> list[Root]:
+        # Only a new path asks, so that a rescan does not wake every other source's drive.
+        return [root for root in self._roots if is_bare(root.source.root)]
 
     def all(self) -> list[Root]:
         return sorted(self._roots, key=lambda root: len(root.source.root))
