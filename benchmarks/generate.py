@@ -18,9 +18,9 @@ from tqdm import tqdm
 from intarsia import recipes
 from intarsia.catalog.analysis import Analyser
 from intarsia.descriptor.service import DescriptorService
+from intarsia.domain.codes import layout_of
 from intarsia.imaging.decode import Picture, decode
-from intarsia.layout import layout_of
-from intarsia.matching import records
+from intarsia.matching.stores import records
 from intarsia.matching.stores.base import Change, Store, Stored
 from intarsia.segmentation.service import SegmentationService
 from intarsia.v1 import collection_pb2 as pb

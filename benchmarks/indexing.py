@@ -142,7 +142,7 @@ def start_up(bench: Bench):
     whole = median(lambda path: command("search", path, "--data", store), bench.examples[:8])
     yield "`intarsia search` on 1,000 images, whole process", f"{whole:.0f} ms", ""
     with bench.scratch() as cache:
-        compiling = [sys.executable, "-m", "intarsia.warm_up"]
+        compiling = [sys.executable, "-m", "intarsia_gateway.server.warm_up"]
         env = {**os.environ, "NUMBA_CACHE_DIR": str(cache)}
         yield (
             "compiling all kernels",

@@ -12,7 +12,7 @@ from bench import INTARSIA, Bench, Deployment, command, median, seconds
 from intarsia.client import Client, File
 from intarsia.v1.catalog_pb2 import GetImageRequest
 from intarsia.v1.collection_pb2 import ExportRequest, FindDuplicatesRequest, ListImagesRequest
-from intarsia_gateway.fields import query_of
+from intarsia_gateway.forms.fields import query_of
 from nginx import served_by_nginx
 
 # Command-line options for each kind of query; all but the last two upload a picture.

@@ -12,7 +12,7 @@ import numpy as np
 from bench import INTARSIA, Bench, Deployment, Http, median, seconds, timings
 from intarsia import recipes
 from intarsia.client import Client, Query, at
-from intarsia.layout import layout_of
+from intarsia.domain.codes import layout_of
 from intarsia.matching.stores.embedded.store import EmbeddedStore
 
 LAYOUT = layout_of(recipes.named())

@@ -7,15 +7,18 @@ import pytest
 
 from elasticsearch_server import Server
 from helpers import Served, need, save_scenes
-from intarsia import warm_up
 from intarsia.client import Client
 from intarsia.matching.stores.elastic.settings import ElasticSettings
 from intarsia.wiring import Wiring
+from intarsia_gateway.server import warm_up
+from mounting import Mounts
 
 TEST_CLUSTER = os.environ.get("INTARSIA_TEST_ELASTICSEARCH")
 # No test may read the developer's settings or reach their collection.
 for name in [name for name in os.environ if name.startswith("INTARSIA_")]:
     del os.environ[name]
+# Only the tests that ask for a model get one.
+os.environ["INTARSIA_MODEL"] = "none"
 
 
 def pytest_sessionstart(session):
@@ -47,7 +50,7 @@ def elastic(cluster_url):
 
     settings = ElasticSettings(cluster_url, index=f"test-{secrets.token_hex(6)}", shards=2)
     yield settings
-    names = [settings.index + suffix for suffix in ("-v1", "-notes-v1", "")]
+    names = [settings.index + suffix for suffix in ("-v1", "-notes-v1", "-v2", "-notes-v2", "")]
     with elasticsearch.Elasticsearch(cluster_url) as raw:
         for name in names:
             raw.indices.delete(index=name, ignore_unavailable=True)
@@ -83,3 +86,31 @@ def served(scenes, tmp_path_factory):
     """`intarsia serve` on the scenes. Tests must leave its collection as it is."""
     with Served("serve", scenes, "--data", tmp_path_factory.mktemp("served")) as server:
         yield server.indexed()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=need("chromium"), args=quiet)
+
+
+@pytest.fixture
+def page(browser):
+    """A page on which any console error, script error or dialog fails the test."""
+    page = browser.new_page(viewport={"width": 1300, "height": 900})
+    page.faults = []
+    page.on("console", lambda m: m.type == "error" and page.faults.append(m.text))
+    page.on("pageerror", lambda error: page.faults.append(error))
+    page.on("dialog", lambda dialog: page.faults.append(dialog.message))
+    yield page
+    assert page.faults == []
+    page.close()
+
+
+@pytest.fixture
+def mounts():
+    with Mounts() as mounts:
+        yield mounts

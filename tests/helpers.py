@@ -16,8 +16,10 @@ import urllib.request
 from pathlib import Path
 from typing import NamedTuple
 
+import grpc
 import numpy as np
 import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 from PIL import Image, ImageDraw
 
 from intarsia.client import File, Location
@@ -42,7 +44,7 @@ def need(*programs):
 
 def shared(name):
     if not (SHARED / name).exists():
-        pytest.skip(f"the public data set {name} is not beside the checkout")
+        missing(f"the public data set {name} is not beside the checkout")
     return SHARED / name
 
 
@@ -117,6 +119,15 @@ def eventually(check, seconds=60):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return result
+
+
+def is_serving(address, service=""):
+    with grpc.insecure_channel(address) as channel, contextlib.suppress(grpc.RpcError):
+        reply = health_pb2_grpc.HealthStub(channel).Check(
+            health_pb2.HealthCheckRequest(service=service), 2
+        )
+        return reply.status == reply.SERVING
+    return False
 
 
 class Answer(NamedTuple):

@@ -8,6 +8,7 @@ Every method raises the errors of `intarsia.errors`.
 
 import contextlib
 import io
+import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -15,15 +16,9 @@ from typing import IO, Self
 
 import platformdirs
 
-from intarsia import backup
-from intarsia.limits import CHUNK_BYTES, MAX_PAGE
+from intarsia.domain.limits import CHUNK_BYTES, MAX_PAGE
 from intarsia.rpc.contracts import Access
 from intarsia.rpc.paging import pages
-from intarsia.sources import folders, reindexing, removal
-from intarsia.sources.feed import File, Report, feed
-from intarsia.sources.jobs import Job, Observer
-from intarsia.sources.originals import Originals
-from intarsia.sources.roots import absolute
 from intarsia.sources.web.rules import CrawlRules
 from intarsia.v1 import collection_pb2 as pb
 from intarsia.v1.analysis_pb2 import Point, Recipe
@@ -37,6 +32,12 @@ from intarsia.v1.catalog_pb2 import (
 from intarsia.v1.collection_pb2 import Filter, Location
 from intarsia.v1.query_pb2 import Query, QueryRegion, SearchResponse
 from intarsia.wiring import Services, Wiring
+from intarsia.workflows import backup, known, reindexing, removal
+from intarsia.workflows.feeding import File, Report, feed
+from intarsia.workflows.jobs import SCANNING, Job, Observer
+from intarsia.workflows.local import absolute
+from intarsia.workflows.models import REINDEXING, Models
+from intarsia.workflows.originals import Originals
 
 __all__ = ["Client", "CrawlRules", "File", "Filter", "Location", "Query", "QueryRegion", "at"]
 
@@ -64,6 +65,9 @@ class Client:
         self.services = Services(wiring)
         self.catalog = self.services.catalog
         self.data = wiring.data
+        self.models = Models(self.catalog, Originals(self.data))
+        # A server gives its own pictures their words, whoever has added them.
+        self._follows_up = "catalog" not in wiring.addresses
 
     @classmethod
     def open(cls, data: PathLike | None = None) -> Self:
@@ -105,13 +109,16 @@ class Client:
 
     def get_image(self, image_id: str) -> ImageView:
         """A stored image with its regions and its whole analysis."""
-        parts = dict.fromkeys(("label_map", "description", "thumbnail", "regions"), True)
-        return self.catalog.get_image(GetImageRequest(id=image_id, **parts))
+        parts = dict.fromkeys(("label_map", "description", "thumbnail", "regions", "tokens"), True)
+        view = self.catalog.get_image(GetImageRequest(id=image_id, **parts))
+        known.with_all_locations(self.catalog, view.image)
+        return view
 
     def images(self, filter: Filter | None = None, order: str = "") -> Iterator[pb.Image]:
-        """All the images that pass a filter."""
+        """All the images that pass a filter, each with all its locations."""
         request = pb.ListImagesRequest(filter=filter, order=order, page_size=MAX_PAGE)
-        return (image for page in pages(self.catalog.list_images, request) for image in page.images)
+        listed = (i for page in pages(self.catalog.list_images, request) for i in page.images)
+        return (known.with_all_locations(self.catalog, image) for image in listed)
 
     def status(self) -> pb.Status:
         return self.catalog.get_status(pb.GetStatusRequest())
@@ -120,7 +127,7 @@ class Client:
         self, kind: pb.SkippedFile.Kind.ValueType = pb.SkippedFile.KIND_FAILED
     ) -> Iterator[pb.SkippedFile]:
         """The files that are not in the collection, and why."""
-        return removal.skipped_files(self.catalog, kind)
+        return known.skipped_files(self.catalog, kind)
 
     def duplicates(self) -> Iterator[pb.DuplicateGroup]:
         """The groups of copies of one picture, each with its best copy first."""
@@ -130,9 +137,13 @@ class Client:
     def index(
         self, *paths: PathLike, exclude: Sequence[str] = (), observer: Observer | None = None
     ) -> Report:
-        """Bring the collection in step with folders and files on this machine."""
-        with Job(self.catalog, "Indexing", observer) as job:
-            return self.sync(paths, exclude, job)
+        """Bring the collection in step with folders and files on this machine.
+
+        `exclude` is a glob or several. The folders remember them until `unexclude`.
+        """
+        with Job(self.catalog, SCANNING, observer) as job:
+            report = self.sync(paths, exclude, job)
+        return self._followed_up(report, observer)
 
     def sync(
         self,
@@ -142,10 +153,35 @@ class Client:
         changed: Sequence[bytes] | None = None,
     ) -> Report:
         """`index` within a job of the caller's, and perhaps only for the paths that changed."""
-        named = [absolute(path) for path in paths]
+        from intarsia.sources.folders.scan import sync
+
+        named = list(map(absolute, [paths] if isinstance(paths, str | bytes) else paths))
         Originals(self.data).remember(named)
-        rules = folders.ScanRules(exclude, [absolute(self.data)])
-        return folders.sync(self.catalog, named, rules, job, changed)
+        patterns, own = _several(exclude), [absolute(self.data)]
+        return sync(
+            self.catalog,
+            named,
+            job,
+            exclude=patterns,
+            own_folders=own,
+            changed=changed,
+            before_reading=lambda report: self._prepare(report, job.observer),
+        )
+
+    def exclude(self, patterns: Sequence[str], *paths: PathLike) -> int:
+        """Have folders remember exclusions without scanning them. Returns the files that left."""
+        from intarsia.sources.folders.scan import exclude
+
+        return exclude(self.catalog, map(absolute, paths), _several(patterns))
+
+    def unexclude(self, pattern: str, *targets: PathLike) -> None:
+        """Lift an exclusion from folders or sites, so that their next scan takes what it matched."""
+        removal.unexclude(self.catalog, [os.fspath(t) for t in targets], pattern)
+
+    def forget(self, target: PathLike | None = None) -> int:
+        """Forget the files that are away: all, or those under a path. Returns their number."""
+        path = None if target is None else os.fspath(target)
+        return len(removal.forget_away(self.catalog, path).addresses)
 
     def crawl(
         self, *urls: str, rules: CrawlRules | None = None, observer: Observer | None = None
@@ -165,16 +201,33 @@ class Client:
         from intarsia.sources.web.crawl import crawl
 
         self.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._prepare(before := Report(), observer)
         with Job(self.catalog, "Crawling", observer) as job:
-            return crawl(self.catalog, urls, rules, self.data / "crawls", job, kind)
+            report = crawl(self.catalog, urls, rules, self.data / "crawls", job, kind)
+        report.remarks += before.remarks
+        return self._followed_up(report, observer)
+
+    def _prepare(self, report: Report, observer: Observer | None) -> None:
+        report.remark(self.models.prepare(observer))
+        if self._follows_up:
+            self.models.prefetch()
+
+    def _followed_up(self, report: Report, observer: Observer | None) -> Report:
+        if self._follows_up:
+            report.remark(self.models.follow_up(observer))
+        return report
 
     def add(self, files: Iterable[File]) -> Iterator[tuple[File, IndexResponse]]:
         """Index files under locations of the caller's own. Nothing is sent until this is read."""
-        return feed(self.catalog, files)
+        self._prepare(report := Report(), None)
+        yield from feed(self.catalog, files)
+        for remark in self._followed_up(report, None).remarks:
+            logging.getLogger("intarsia").warning("%s", remark)
 
     def remove(self, target: PathLike, undo: bool = False) -> int:
         """Take out an image (by id, path or URL), a folder or a site. No file is touched."""
-        return removal.remove(self.catalog, os.fspath(target), undo)
+        removed, is_image = removal.remove(self.catalog, os.fspath(target), undo)
+        return 1 if is_image else len(removed.addresses)
 
     def set_recipe(self, recipe: Recipe) -> None:
         """Choose the recipe of an empty collection; one with images needs `reindex`."""
@@ -182,16 +235,24 @@ class Client:
 
     def reindex(self, recipe: Recipe, observer: Observer | None = None) -> Report:
         """Bring the collection to another recipe, from the originals where they are in reach."""
-        with Job(self.catalog, "Reindexing", observer) as job:
-            return reindexing.reindex(self.catalog, recipe, Originals(self.data), job)
+        self.models.fetch((e for e in recipe.extractors if not e.deferred), observer)
+        with Job(self.catalog, REINDEXING, observer) as job:
+            report = reindexing.reindex(self.catalog, recipe, Originals(self.data), job)
+        report.remark(self.models.follow_up(observer))
+        return report
 
     def export_to(self, file: IO[bytes]) -> None:
-        """Write a backup of the whole collection."""
-        backup.write(self.catalog.export(pb.ExportRequest()), file)
+        """Write a backup of the whole collection; of a damaged one, the rest, and then Damaged."""
+        backup.export_to(self.catalog, file)
 
     def import_from(self, file: IO[bytes]) -> int:
         """Add a backup to the collection, and return how many of its images are now in it."""
-        return self.catalog.import_(backup.read(file)).images
+        return backup.import_from(self.catalog, file)
+
+
+def _several(patterns: Sequence[str]) -> Sequence[str]:
+    """A string is a sequence too, and its `*` alone would match everything."""
+    return [patterns] if isinstance(patterns, str) else patterns
 
 
 def _opened(image: Picture) -> contextlib.AbstractContextManager[IO[bytes]]:

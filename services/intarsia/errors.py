@@ -1,5 +1,7 @@
 """The errors that callers see, each with its gRPC code, HTTP status and exit code."""
 
+from collections.abc import Sequence
+
 
 class IntarsiaError(Exception):
     """A fault whose message is fit to show."""
@@ -61,6 +63,14 @@ class DeadlineExceeded(IntarsiaError):
     """The caller's time ran out."""
 
     code, http_status, exit_code = "DEADLINE_EXCEEDED", 504, 3
+
+
+class Damaged(IntarsiaError):
+    """Part of the store cannot be read."""
+
+    code = "DATA_LOSS"
+    # The addresses of the files, and the names of the records, that an export had to leave out.
+    unreadable: Sequence[str] = ()
 
 
 BY_CODE = {kind.code: kind for kind in IntarsiaError.__subclasses__()}

@@ -1,16 +1,22 @@
-"""Puts services together: by direct calls in one process, or by channels. Nothing else differs."""
+"""Puts services together: by direct calls in one process, or by channels. Nothing else differs.
+
+Each import waits until it is needed, so that a command pays only for what it uses.
+"""
 
 import contextlib
+import functools
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
 from intarsia.matching.stores.elastic.settings import ElasticSettings
 from intarsia.rpc.contracts import Access
+from intarsia.rpc.protocols import Catalog, Descriptor, Matching, Segmentation, Service
 
 if TYPE_CHECKING:
-    from intarsia.catalog.service import CatalogService
-    from intarsia.matching.stores.base import Store
+    from intarsia.matching.stores.base import RecipeBook, Store
 
 # Within the data folder: models, or links to them, by name.
 MODEL_FOLDER = "models"
@@ -22,10 +28,12 @@ class Wiring:
 
     data: Path
     elasticsearch: ElasticSettings | None = None
-    addresses: dict[str, str] = field(default_factory=dict)
+    addresses: Mapping[str, str] = field(default_factory=dict)
     access: Access = field(default_factory=Access)
     # Threads that analyse images; 0 is one per core.
     workers: int = 0
+    # False where a collection that is not there can only be a mistake.
+    may_create: bool = True
 
 
 class Services(contextlib.ExitStack):
@@ -33,49 +41,70 @@ class Services(contextlib.ExitStack):
 
     def __init__(self, wiring: Wiring) -> None:
         super().__init__()
-        self._wiring = wiring
-        self._made: dict[str, Any] = {}
+        self._wiring, self._access = wiring, wiring.access
 
-    @property
-    def catalog(self) -> "CatalogService":
-        return cast("CatalogService", self.get("catalog"))
+    def get(self, name: str) -> Service:
+        service: Service = getattr(self, name)
+        return service
 
-    def get(self, name: str) -> Any:
-        """The service of that name, or a stand-in with its methods that calls it over gRPC."""
-        if name not in self._made:
-            self._made[name] = self._make(name)
-        return self._made[name]
+    @functools.cached_property
+    def segmentation(self) -> Segmentation:
+        if address := self._wiring.addresses.get("segmentation"):
+            from intarsia.rpc.remotes import RemoteSegmentation
 
-    # Each import waits until it is needed, so that a command pays only for what it uses.
-    def _make(self, name: str) -> object:
-        if address := self._wiring.addresses.get(name):
-            from intarsia.rpc.channel import Remote
+            return self.enter_context(contextlib.closing(RemoteSegmentation(address, self._access)))
+        from intarsia.segmentation.service import SegmentationService
 
-            return self.enter_context(
-                contextlib.closing(Remote(name, address, self._wiring.access))
-            )
-        if name == "segmentation":
-            from intarsia.segmentation.service import SegmentationService
+        return SegmentationService()
 
-            return SegmentationService()
-        if name == "descriptor":
-            from intarsia.descriptor.service import DescriptorService
+    @functools.cached_property
+    def descriptor(self) -> Descriptor:
+        if address := self._wiring.addresses.get("descriptor"):
+            from intarsia.rpc.remotes import RemoteDescriptor
 
-            return DescriptorService(self._wiring.data / MODEL_FOLDER)
-        if name == "matching":
-            from intarsia.matching.service import MatchingService
+            return self.enter_context(contextlib.closing(RemoteDescriptor(address, self._access)))
+        from intarsia.descriptor.service import DescriptorService
 
-            return self.enter_context(contextlib.closing(MatchingService(self._store())))
+        return DescriptorService(recipe_book().first(), self._wiring.data / MODEL_FOLDER)
+
+    @functools.cached_property
+    def matching(self) -> Matching:
+        if address := self._wiring.addresses.get("matching"):
+            from intarsia.rpc.remotes import RemoteMatching
+
+            return self.enter_context(contextlib.closing(RemoteMatching(address, self._access)))
+        from intarsia.matching.service import MatchingService
+
+        service = MatchingService(open_store(self._wiring), recipe_book())
+        return self.enter_context(contextlib.closing(service))
+
+    @functools.cached_property
+    def catalog(self) -> Catalog:
+        if address := self._wiring.addresses.get("catalog"):
+            from intarsia.rpc.remotes import RemoteCatalog
+
+            return self.enter_context(contextlib.closing(RemoteCatalog(address, self._access)))
         from intarsia.catalog.service import CatalogService
 
-        segmentation, descriptor = self.get("segmentation"), self.get("descriptor")
-        return CatalogService(segmentation, descriptor, self.get("matching"), self._wiring.workers)
+        return CatalogService(
+            self.segmentation, self.descriptor, self.matching, self._wiring.workers
+        )
 
-    def _store(self) -> "Store":
-        if self._wiring.elasticsearch:
-            from intarsia.matching.stores.elastic.store import ElasticStore
 
-            return ElasticStore(self._wiring.elasticsearch)
-        from intarsia.matching.stores.embedded.store import EmbeddedStore
+def recipe_book() -> "RecipeBook":
+    from intarsia import recipes
+    from intarsia.matching.stores.base import RecipeBook
 
-        return EmbeddedStore(self._wiring.data)
+    # Whichever command or service makes a new collection, this setting holds for it.
+    first = functools.partial(recipes.named, model=os.environ.get("INTARSIA_MODEL"))
+    return RecipeBook(first, recipes.completed)
+
+
+def open_store(wiring: Wiring) -> "Store":
+    if wiring.elasticsearch:
+        from intarsia.matching.stores.elastic.store import ElasticStore
+
+        return ElasticStore(wiring.elasticsearch, recipe_book(), wiring.may_create)
+    from intarsia.matching.stores.embedded.store import EmbeddedStore
+
+    return EmbeddedStore(wiring.data, recipe_book(), wiring.may_create)

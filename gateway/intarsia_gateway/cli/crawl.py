@@ -1,19 +1,17 @@
 """The `crawl` command."""
 
-import dataclasses
 import re
 import sys
 import time
-from typing import Any
 
 import click
 
 from intarsia.errors import Overloaded, Unavailable
 from intarsia.sources.web.rules import CrawlRules
-from intarsia_gateway.cli import options
-from intarsia_gateway.cli.options import Options, setting
-from intarsia_gateway.cli.output import printable
-from intarsia_gateway.cli.recipe import apply_recipe
+from intarsia_gateway.cli import options, recipe
+from intarsia_gateway.cli.options import Connection, setting
+from intarsia_gateway.cli.recipe import Choice
+from intarsia_gateway.forms.terminal import printable
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _COUNT = click.IntRange(0)
@@ -30,12 +28,6 @@ fetching = options.together(
 )  # fmt: skip
 
 
-def rules_of(given: Options) -> CrawlRules:
-    """The rules, as far as the options give them."""
-    names = (field.name for field in dataclasses.fields(CrawlRules))
-    return CrawlRules(**{name: given[name] for name in names if name in given})
-
-
 def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
@@ -47,31 +39,48 @@ def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float |
 @click.command()
 @click.argument("urls", nargs=-1, required=True, metavar="URL...")
 @setting("--every", "Crawl again at this interval, such as 24h.", callback=_seconds, metavar="TIME")
-@setting("--depth", "Most links from a start page.", type=_COUNT, default=CrawlRules.depth)
-@setting("--max-pages", "Most pages a round.", type=_COUNT, default=CrawlRules.max_pages)
-@setting(
-    "--min-side", "Least width and height, in pixels.", type=_COUNT, default=CrawlRules.min_side
+@options.gathered(
+    "rules",
+    CrawlRules,
+    setting("--depth", "Most links from a start page.", type=_COUNT, default=CrawlRules.depth),
+    setting("--max-pages", "Most pages a round.", type=_COUNT, default=CrawlRules.max_pages),
+    setting(
+        "--min-side", "Least width and height, in pixels.", type=_COUNT, default=CrawlRules.min_side
+    ),
+    setting(
+        "--include", "Follow only pages whose URL or path matches.", metavar="GLOB", multiple=True
+    ),
+    options.exclude,
+    options.unexclude,
+    fetching,
 )
-@setting("--include", "Follow only pages whose URL or path matches.", metavar="GLOB", multiple=True)
-@options.exclude
-@fetching
-@options.analysis
-@options.collection
-def crawl(urls: tuple[str, ...], every: float | None, **given: Any) -> None:
+@recipe.choice
+@options.workers
+@options.connection
+def crawl(
+    urls: tuple[str, ...],
+    every: float | None,
+    unexclude: tuple[str, ...],
+    rules: CrawlRules,
+    choice: Choice,
+    connection: Connection,
+) -> None:
     """Index the pictures of web sites, and keep them in step.
 
     It follows links on the given sites only, but takes their pictures from any public host. It
     obeys robots.txt and robots tags. An interrupted crawl goes on where it stopped.
     """
-    from intarsia_gateway.cli.progress import ProgressBar, print_report
+    from intarsia_gateway.forms.progress import ProgressBar, print_report
 
-    client = options.client_of(given)
-    apply_recipe(client, given)
+    client = connection.client(may_create=True)
+    recipe.apply(client, choice)
+    for pattern in unexclude:
+        client.unexclude(pattern, *urls)
     while True:
         started = time.monotonic()
         try:
             with ProgressBar("Crawling") as bar:
-                code = print_report(client.crawl(*urls, rules=rules_of(given), observer=bar))
+                code = print_report(client.crawl(*urls, rules=rules, observer=bar))
         except (Unavailable, Overloaded) as error:
             if every is None:
                 raise

@@ -1,17 +1,16 @@
 """The `duplicates` command."""
 
-from typing import Any
-
 import click
 
 from intarsia_gateway.cli import options
-from intarsia_gateway.cli.output import print_json, print_table, printable
+from intarsia_gateway.cli.options import Connection
+from intarsia_gateway.forms.terminal import print_json, print_table, printable
 
 
 @click.command()
 @options.json_output
-@options.collection
-def duplicates(as_json: bool, **given: Any) -> None:
+@options.connection
+def duplicates(as_json: bool, connection: Connection) -> None:
     """Group the copies of one picture, best copy first.
 
     Copies are identical files, and resized, recompressed, mirrored or quarter-turned ones. The
@@ -19,7 +18,7 @@ def duplicates(as_json: bool, **given: Any) -> None:
     """
     from intarsia.v1.collection_pb2 import FindDuplicatesResponse
 
-    groups = list(options.client_of(given).duplicates())
+    groups = list(connection.client().duplicates())
     if as_json:
         return print_json(FindDuplicatesResponse(groups=groups))
     rows = [["group", "", "pixels", "bytes", "file"]]

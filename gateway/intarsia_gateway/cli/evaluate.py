@@ -2,20 +2,43 @@
 
 import csv
 import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TextIO
 
 import click
 
 from intarsia.errors import require
-from intarsia_gateway.cli import options
-from intarsia_gateway.cli.output import print_table, printable
-from intarsia_gateway.cli.recipe import recipe_of
+from intarsia_gateway.cli import options, recipe
+from intarsia_gateway.cli.recipe import Choice
+from intarsia_gateway.forms.terminal import print_table, printable
 
 if TYPE_CHECKING:
     from intarsia.evaluation.runs import Evaluation
 
 _PAPER_QUERIES = 5
+
+
+@dataclass(frozen=True)
+class Asking:
+    """What to measure."""
+
+    methods: tuple[str, ...]
+    queries: str
+    seed: int
+    cutoffs: tuple[int, ...]
+    grey: bool
+    skip_class: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Printing:
+    """How to give the figures."""
+
+    per_class: bool
+    as_json: bool
+    as_csv: bool
+    html: TextIO | None
 
 
 @click.command()
@@ -53,9 +76,10 @@ _PAPER_QUERIES = 5
 @click.option(
     "--html", type=click.File("w", "utf-8", lazy=False), help="Also write a report with figures."
 )
-@options.recipe_name
-@options.model
-def evaluate(folder: Path, methods: tuple[str, ...], **given: Any) -> None:
+@recipe.model_choice
+@options.gathered("asking", Asking)
+@options.gathered("printing", Printing)
+def evaluate(folder: Path, choice: Choice, asking: Asking, printing: Printing) -> None:
     """Measure search or segmentation quality on labelled pictures.
 
     No collection is read or changed. DIR's layout picks the protocol:
@@ -69,36 +93,43 @@ def evaluate(folder: Path, methods: tuple[str, ...], **given: Any) -> None:
     from intarsia.evaluation import classes
     from intarsia.evaluation.runs import Evaluation
     from intarsia.wiring import Services
-    from intarsia_gateway.cli.progress import ProgressBar
+    from intarsia_gateway.forms.progress import ProgressBar
 
-    with ProgressBar("Analysing") as bar, Services(options.wiring_of(given)) as services:
-        evaluation = Evaluation(folder, services, bar, given["grey"])
-        protocol = evaluation.protocol
-        require(protocol != "pointing" or not given["grey"], "--grey", "does not go with pointing")
-        alone = given["recipe"] or given["model"] or protocol == "classes"
-        for name in [given["recipe"] or "default"] if alone else recipes.NAMES:
-            load_model = services.get("descriptor").load_model
-            recipe = recipe_of({**given, "recipe": name}, recipes.named(), load_model)
+    with (
+        ProgressBar("Analysing") as bar,
+        Services(wiring := options.Connection().wiring()) as services,
+    ):
+        evaluation = Evaluation(folder, services, bar, asking.grey)
+        protocol, methods = evaluation.protocol, asking.methods
+        require(protocol != "pointing" or not asking.grey, "--grey", "does not go with pointing")
+        alone = choice.recipe or choice.model or protocol == "classes"
+        for name in [choice.recipe or "default"] if alone else recipes.NAMES:
+            own = (
+                choice
+                if alone or name == "default"
+                else replace(choice, detail=None, model_folder=None)
+            )
+            chosen = recipe.ready(own, name, wiring.data, services.descriptor, bar)
             if protocol == "classes":
-                each = _PAPER_QUERIES if given["queries"] == "paper" else 0
-                chosen = classes.expanded(methods or ["auto", "btc"])
-                evaluation.by_classes(recipe, chosen, given["cutoffs"], each, given["seed"])
+                each = _PAPER_QUERIES if asking.queries == "paper" else 0
+                named = classes.expanded(methods or ["auto", "btc"])
+                evaluation.by_classes(chosen, named, asking.cutoffs, each, asking.seed)
             elif protocol == "pointing":
-                evaluation.by_pointing(name, recipe, methods or ["point"], given["skip_class"])
+                evaluation.by_pointing(name, chosen, methods or ["point"], asking.skip_class)
             else:
-                evaluation.by_segments(name, recipe)
-    _print(evaluation, given)
-    if given["html"]:
-        from intarsia_gateway.report import report_html
+                evaluation.by_segments(name, chosen)
+    _print(evaluation, printing)
+    if printing.html:
+        from intarsia_gateway.cli.report import report_html
 
-        given["html"].write(report_html(evaluation))
+        printing.html.write(report_html(evaluation))
     sys.exit(1 if bar.failed else 0)
 
 
-def _print(evaluation: "Evaluation", given: options.Options) -> None:
+def _print(evaluation: "Evaluation", printing: Printing) -> None:
     import orjson
 
-    if given["as_json"]:
+    if printing.as_json:
         results = [
             {
                 "method": r.method,
@@ -114,14 +145,14 @@ def _print(evaluation: "Evaluation", given: options.Options) -> None:
         [result.method, name or "(all)", *(_figure(measures.get(n)) for n in names)]
         for result in evaluation.results
         for name, measures in result.measures.items()
-        if not name or given["per_class"] or given["as_csv"]
+        if not name or printing.per_class or printing.as_csv
     ]
     for row in rows:
         # A spreadsheet would run a class name that starts like a formula.
-        is_formula = given["as_csv"] and row[1].lstrip().startswith(tuple("=+-@"))
+        is_formula = printing.as_csv and row[1].lstrip().startswith(tuple("=+-@"))
         row[1] = "'" * is_formula + printable(row[1])
     rows.insert(0, ["method", "class", *names])
-    return csv.writer(sys.stdout).writerows(rows) if given["as_csv"] else print_table(rows)
+    return csv.writer(sys.stdout).writerows(rows) if printing.as_csv else print_table(rows)
 
 
 def _figure(value: float | None) -> str:

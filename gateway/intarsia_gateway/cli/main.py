@@ -4,12 +4,12 @@ import ctypes
 import gc
 import os
 import sys
+import warnings
 from typing import Any
 
 import click
 
 from intarsia.errors import IntarsiaError
-from intarsia_gateway import logs
 from intarsia_gateway.cli import (
     backup,
     crawl,
@@ -21,7 +21,8 @@ from intarsia_gateway.cli import (
     serve,
     status,
 )
-from intarsia_gateway.cli.output import printable
+from intarsia_gateway.forms.terminal import printable
+from intarsia_gateway.server import logs
 
 _M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3
 
@@ -58,6 +59,7 @@ class _Commands(click.Group):
         duplicates.duplicates,
         status.status,
         index.remove,
+        index.forget,
         index.reindex,
         backup.export,
         backup.import_,
@@ -90,12 +92,14 @@ def main() -> None:
     # Our matrices are small, and our own threads fill the cores; a BLAS pool would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # Pillow reads this as it is imported. Blocks this large go back to the system when freed.
+    os.environ.setdefault("PILLOW_BLOCK_SIZE", "64m")
+    # Damaged metadata is common, and no reason to clutter a progress bar.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
     _keep_freed_memory()
     # Importing numba makes a million objects that live for ever; collecting them is wasted time.
     gc.set_threshold(100_000)
     try:
         intarsia(prog_name="intarsia")
     finally:
-        # PyTorch complains of leaks unless its objects are collected at exit.
-        if "torch" not in sys.modules:
-            gc.freeze()
+        gc.freeze()

@@ -1,7 +1,10 @@
 """Options that several commands share. Every setting is also an INTARSIA_* variable."""
 
+import dataclasses
+import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +14,6 @@ if TYPE_CHECKING:
     from intarsia.client import Client
     from intarsia.wiring import Wiring
 
-Options = dict[str, Any]
 Decorator = Callable[[Any], Any]
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -37,7 +39,75 @@ def together(*options: Decorator) -> Decorator:
     return decorate
 
 
+def gathered(parameter: str, kind: Any, *options: Decorator) -> Decorator:
+    """Options that reach the command as one dataclass, whose fields have their names."""
+
+    def decorate(command: Any) -> Any:
+        @functools.wraps(command)
+        def gather(**given: Any) -> Any:
+            names = [each.name for each in dataclasses.fields(kind) if each.name in given]
+            group = kind(**{name: given.pop(name) for name in names})
+            return command(**given, **{parameter: group})
+
+        return together(*options)(gather)
+
+    return decorate
+
+
 json_output = click.option("--json", "as_json", is_flag=True, help="Print the reply as JSON.")
+
+
+@dataclass(frozen=True)
+class Connection:
+    """Which collection a command works on. Fields that can hold a secret stay out of `repr`."""
+
+    data: Path | None = None
+    elasticsearch: str | None = field(default=None, repr=False)
+    server: str | None = None
+    token: str | None = field(default=None, repr=False)
+    tls_ca: Path | None = None
+    elasticsearch_index: str = "intarsia"
+    elasticsearch_shards: int = 1
+    elasticsearch_replicas: int | None = None
+    elasticsearch_api_key: str | None = field(default=None, repr=False)
+    elasticsearch_user: str = "elastic"
+    elasticsearch_password: str | None = field(default=None, repr=False)
+    elasticsearch_ca: Path | None = None
+    elasticsearch_timeout: float = 30
+    workers: int | None = None
+
+    def wiring(
+        self, addresses: Mapping[str, str | None] | None = None, may_create: bool = True
+    ) -> "Wiring":
+        from intarsia.client import default_data_folder
+        from intarsia.matching.stores.elastic.settings import ElasticSettings
+        from intarsia.rpc.contracts import Access
+        from intarsia.wiring import Wiring
+
+        cluster = None
+        if self.elasticsearch:
+            names = (each.name for each in dataclasses.fields(ElasticSettings)[1:])
+            given = {name: getattr(self, f"elasticsearch_{name}") for name in names}
+            cluster = ElasticSettings(self.elasticsearch, **given)
+        named = {"catalog": self.server} if addresses is None else addresses
+        # Nobody can have mistyped a default.
+        is_default = self.elasticsearch_index == "intarsia" if cluster else not self.data
+        return Wiring(
+            data=self.data or default_data_folder(),
+            elasticsearch=cluster,
+            addresses={name: address for name, address in named.items() if address},
+            access=Access((self.token or "").strip(), tls_ca=self.tls_ca),
+            workers=self.workers or 0,
+            may_create=may_create or is_default,
+        )
+
+    def client(self, *, may_create: bool = False) -> "Client":
+        """A client that is closed when the command ends."""
+        from intarsia.client import Client
+
+        wiring = self.wiring(may_create=may_create)
+        return click.get_current_context().with_resource(Client(wiring))
+
 
 _ELASTICSEARCH: dict[str, tuple[str, dict[str, Any]]] = {
     "index": ("Name of the index's alias.", {"default": "intarsia", "metavar": "NAME"}),
@@ -50,14 +120,17 @@ _ELASTICSEARCH: dict[str, tuple[str, dict[str, Any]]] = {
     "timeout": ("Seconds to wait for an answer.", {"default": 30, "type": click.FloatRange(0.1)}),
 }
 
-collection = together(
-    setting(
-        "--data",
-        "Folder of the embedded store.",
-        type=FOLDER,
-        metavar="DIR",
-        show_default="your user data folder",
-    ),
+data = setting(
+    "--data",
+    "Folder of the embedded store.",
+    type=FOLDER,
+    metavar="DIR",
+    show_default="your user data folder",
+)
+connection = gathered(
+    "connection",
+    Connection,
+    data,
     setting("--elasticsearch", "Use this Elasticsearch cluster instead.", metavar="URL"),
     setting("--server", "Use the Catalog that runs there instead.", metavar="HOST:PORT"),
     setting("--token", "Token that servers ask for and clients send.", metavar="SECRET"),
@@ -67,81 +140,32 @@ collection = together(
         for name, (text, details) in _ELASTICSEARCH.items()
     ),
 )
-
-recipe_name = setting(
-    "--recipe",
-    "`default` is our best; `paper` is the two papers' methods and nothing else.",
-    type=click.Choice(["default", "paper"]),
-)
+# It joins the `connection` that follows it.
 workers = setting(
     "--workers",
     "Threads that analyse images.",
     type=click.IntRange(1, 256),
     show_default="one per core",
 )
-model = together(
-    setting(
-        "--model",
-        "Also match what regions show: dinov2, or siglip, which knows words too.",
-        type=click.Choice(["dinov2", "siglip", "none"]),
-    ),
-    setting(
-        "--model-folder",
-        "Take --model from this folder, not from the hub. It is remembered.",
-        type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-    ),
-)
-analysis = together(
-    recipe_name,
-    model,
-    setting(
-        "--btc-spaces",
-        "Colour spaces to keep BTC in besides kekre-luv, separated by commas, or `all`.",
-        metavar="SPACES",
-    ),
-    workers,
-)
-
 exclude = setting(
-    "--exclude", "Leave out names or paths that match.", metavar="GLOB", multiple=True
+    "--exclude",
+    "Leave out names or paths that match, from now on.",
+    metavar="GLOB",
+    multiple=True,
 )
-
-
-def wiring_of(options: Options) -> "Wiring":
-    """Where the options say that the collection is."""
-    from intarsia.client import default_data_folder
-    from intarsia.matching.stores.elastic.settings import ElasticSettings
-    from intarsia.rpc.contracts import Access
-    from intarsia.wiring import Wiring
-
-    cluster = None
-    if url := options.get("elasticsearch"):
-        names = (name.replace("-", "_") for name in _ELASTICSEARCH)
-        cluster = ElasticSettings(url, **{name: options[f"elasticsearch_{name}"] for name in names})
-    addresses = {name: options.get(name) for name in ("segmentation", "descriptor", "matching")}
-    addresses["catalog"] = options.get("server")
-    tls = (options.get(f"tls_{name}") for name in ("cert", "key", "ca"))
-    return Wiring(
-        data=options.get("data") or default_data_folder(),
-        elasticsearch=cluster,
-        addresses={name: address for name, address in addresses.items() if address},
-        access=Access((options.get("token") or "").strip(), *tls),
-        workers=options.get("workers") or 0,
-    )
-
-
-def client_of(options: Options) -> "Client":
-    """A client that is closed when the command ends."""
-    from intarsia.client import Client
-
-    return click.get_current_context().with_resource(Client(wiring_of(options)))
+unexclude = click.option(
+    "--unexclude", help="Lift an earlier --exclude.", metavar="GLOB", multiple=True
+)
 
 
 def require_known_or_present(client: "Client", paths: Sequence[str]) -> None:
-    """Refuse a mistyped path. One that the collection knows may just be an unmounted drive."""
-    from intarsia.sources.roots import Roots, absolute, known_files
+    """Refuse a mistyped path. One that the collection knows may just be an unplugged drive."""
+    from intarsia.workflows.known import known_files, sources_of
+    from intarsia.workflows.local import absolute, scope_in
 
     for path in (path for path in paths if not os.path.lexists(path)):
-        holders = Roots(client.catalog).holding(absolute(path))
-        if not any(any(known_files(client.catalog, r.source.id, scope)) for r, scope in holders):
+        scopes = (
+            (source.id, scope_in(source, absolute(path))) for source in sources_of(client.catalog)
+        )
+        if not any(s is not None and any(known_files(client.catalog, i, s)) for i, s in scopes):
             raise click.BadParameter(f"{path!r} does not exist.", param_hint="PATH")

@@ -2,16 +2,17 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from intarsia.errors import InvalidArgument
 from intarsia_gateway.cli import options
-from intarsia_gateway.cli.output import print_json, print_table, where
+from intarsia_gateway.cli.options import Connection
+from intarsia_gateway.forms.terminal import print_json, print_table, where
 
 if TYPE_CHECKING:
-    from intarsia.client import Picture
+    from intarsia.client import Client, Picture
     from intarsia.v1.query_pb2 import Hit, Query
 
 _FIELDS = {
@@ -24,10 +25,10 @@ _FIELDS = {
     "--not-at": ("X,Y", "Rule out the like of IMAGE's region at this point."),
     "--not-box": ("X0,Y0,X1,Y1", "Rule out the like of what IMAGE shows in this box."),
     "--not-color": ("#RRGGBB", "Rule out regions of this colour."),
-    "--weight": ("FACET=W", "Weigh color, texture, shape, position or semantic; 0 is off."),
+    "--weight": ("FACET=W", "Weigh semantic, color, texture, shape or position; 0 is off."),
     "--combine": ("all|any", "Whether every region must match, or the best one counts."),
     "--method": ("METHOD", "For whole images: auto (default), btc, or btc:SPACE:LEVEL."),
-    "--text": ("WORDS", "What the image should show. Needs the siglip model."),
+    "--text": ("WORDS", "What the image should show."),
     "--limit": ("N", "Hits to show, up to 1000; default 20."),
     "--page-token": ("TOKEN", "Go on from an earlier reply's nextPageToken."),
     "--min-score": ("0..1", "Leave out hits that score lower."),
@@ -56,8 +57,10 @@ _FIELDS = {
     *(click.option(name, metavar=m, help=h, multiple=True) for name, (m, h) in _FIELDS.items())
 )
 @options.json_output
-@options.collection
-def search(image: str | None, as_json: bool, **given: Any) -> None:
+@options.connection
+def search(
+    image: str | None, as_json: bool, connection: Connection, **given: tuple[str, ...]
+) -> None:
     """Search by picture, by parts of one, by colours or by facts.
 
     IMAGE is a file, a URL, `-` for standard input, or the id of a stored image. It is not added to
@@ -68,16 +71,17 @@ def search(image: str | None, as_json: bool, **given: Any) -> None:
     intarsia search boat.jpg --at 0.5,0.8 --at 0.4,0.3,2 --weight position=0
     intarsia search --color '#c0392b' --min-taken 2024
     """
-    from intarsia import locations
-    from intarsia_gateway.fields import query_of
+    from intarsia.domain import locations
+    from intarsia_gateway.forms.fields import query_of
 
     names = (name[2:].replace("-", "_") for name in _FIELDS)
     fields = {name: [locations.shown(os.fsencode(v)) for v in given.pop(name)] for name in names}
     fields["formats"] = fields.pop("format")
-    fields["prefix"] = [p if "://" in p else os.path.abspath(p) for p in fields["prefix"]]
     query = query_of(fields)
     picture = _example(image, query)
-    client = options.client_of(given)
+    client = connection.client()
+    if query.filter.prefix and "://" not in query.filter.prefix:
+        query.filter.prefix = _folder(client, query.filter.prefix)
     reply = client.search(query, picture)
     if as_json:
         print_json(reply)
@@ -90,8 +94,18 @@ def search(image: str | None, as_json: bool, **given: Any) -> None:
         click.echo("The collection is empty; fill it with `intarsia index PATH`.", err=True)
 
 
+def _folder(client: "Client", given: str) -> str:
+    """A folder's absolute path; the real one, if it is named by a link that no source knows."""
+    from intarsia.domain.sources import scopes_under
+
+    named, real = os.path.abspath(given), os.path.realpath(given)
+    if named == real or any(scopes_under(s, os.fsencode(named)) for s in client.status().sources):
+        return named
+    return real
+
+
 def _example(image: str | None, query: "Query") -> "Picture | None":
-    from intarsia.queries import is_image_id
+    from intarsia.domain.ids import is_image_id
 
     if image == "-":
         return sys.stdin.buffer
@@ -108,11 +122,13 @@ def _example(image: str | None, query: "Query") -> "Picture | None":
 
 
 def _row(hit: "Hit") -> tuple[str, ...]:
-    from intarsia.features import FACETS
+    from intarsia_gateway.forms.facets import in_order
 
     reasons = []
     for match in hit.matches:
-        apart = ", ".join(f"{f} {match.distances[f]:.2f}" for f in FACETS if f in match.distances)
+        apart = ", ".join(
+            f"{facet} {distance:.2f}" for facet, distance in in_order(match.distances)
+        )
         verdict = f"ruled out, −{match.similarity:.0%}: " if match.unwanted else ""
         reasons.append(f"{match.query_region + 1}→region {match.region} ({verdict}{apart})")
     score = f"{hit.score:.3f}" if hit.score else "-"

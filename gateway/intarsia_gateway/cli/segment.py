@@ -3,13 +3,13 @@
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 import click
 
 from intarsia.errors import InvalidArgument
-from intarsia_gateway.cli import options
-from intarsia_gateway.cli.output import printable
+from intarsia_gateway.cli import options, recipe
+from intarsia_gateway.cli.recipe import Choice
+from intarsia_gateway.forms.terminal import printable
 
 _PARAMETERS = {
     "long_side": (int, "Long side at which to segment, in pixels."),
@@ -25,14 +25,16 @@ _PARAMETERS = {
 @click.command()
 @click.argument("images", nargs=-1, required=True, type=options.EXISTING_FILE, metavar="IMAGE...")
 @click.option("--out", required=True, type=options.FOLDER, metavar="DIR", help="Where to write.")
-@options.recipe_name
+@recipe.model_choice
 @options.together(
     *(
         click.option(f"--{name.replace('_', '-')}", type=kind, help=text)
         for name, (kind, text) in _PARAMETERS.items()
     )
 )
-def segment(images: tuple[Path, ...], out: Path, recipe: str | None, **parameters: Any) -> None:
+def segment(
+    images: tuple[Path, ...], out: Path, choice: Choice, **parameters: float | None
+) -> None:
     """Show how images split into regions.
 
     Writes STEM.labels.png, whose grey values are region numbers (0 is in no region), and
@@ -41,24 +43,32 @@ def segment(images: tuple[Path, ...], out: Path, recipe: str | None, **parameter
     from tqdm import tqdm
 
     from intarsia import recipes
+    from intarsia.catalog.analysis import Analyser
+    from intarsia.catalog.regions import regions_of
     from intarsia.imaging.decode import decode
     from intarsia.imaging.formats import BadImage
-    from intarsia.segmentation.service import SegmentationService
-    from intarsia.v1.segmentation_pb2 import SegmentRequest
-    from intarsia_gateway.drawing import overlay
-    from intarsia_gateway.wire import label_png
+    from intarsia.segmentation.parameters import require_parameter
+    from intarsia.wiring import Services
+    from intarsia_gateway.forms.drawing import overlay
+    from intarsia_gateway.forms.encoding import label_png
+    from intarsia_gateway.forms.progress import ProgressBar
 
     images = tuple(dict.fromkeys(images))
     stem, uses = Counter(image.stem for image in images).most_common(1)[0]
     if uses > 1:
         raise InvalidArgument(f"IMAGE: {uses} files would all be written to {stem}.labels.png")
-    segmenter = recipes.named(recipe or "default").segmenter
+    services = Services(wiring := options.Connection().wiring())
+    with ProgressBar("Fetching") as bar:
+        chosen = recipe.ready(
+            choice, choice.recipe or "default", wiring.data, services.descriptor, bar
+        )
     for name, value in parameters.items():
         if value is not None:
-            recipes.require_parameter(name, value, f"--{name.replace('_', '-')}")
-            setattr(segmenter, name, value)
+            require_parameter(name, value, f"--{name.replace('_', '-')}")
+            setattr(chosen.segmenter, name, value)
     out.mkdir(parents=True, exist_ok=True)
-    service, failed = SegmentationService(), 0
+    chosen, failed = recipes.completed(chosen), 0
+    analyser = Analyser(services.segmentation, services.descriptor)
     for path in tqdm(images, "Segmenting", unit=" files", disable=None, leave=False):
         try:
             with path.open("rb") as file:
@@ -67,10 +77,10 @@ def segment(images: tuple[Path, ...], out: Path, recipe: str | None, **parameter
             tqdm.write(printable(f"failed: {path}: {problem}"), sys.stderr)
             failed += 1
             continue
-        request = SegmentRequest(images=[picture.pixels()], parameters=segmenter, outlines=True)
-        (found,) = service.segment(request).segmentations
+        (found,) = analyser.analyse([picture], chosen, with_thumbnails=False)
+        outlines = [region.outline for region in regions_of(found, services.segmentation)]
         (out / f"{path.stem}.labels.png").write_bytes(label_png(found.label_map))
-        drawn = overlay(picture.working, found.outlines)
+        drawn = overlay(picture.working, outlines)
         drawn.save(out / f"{path.stem}.overlay.png", compress_level=1)
-        tqdm.write(printable(f"{path}: {len(found.outlines)} regions"))
+        tqdm.write(printable(f"{path}: {len(outlines)} regions"))
     sys.exit(1 if failed else 0)

@@ -1,5 +1,6 @@
 """The HTTP API: the Catalog's calls as JSON. Each docstring is a route's OpenAPI summary."""
 
+import io
 from urllib.parse import quote
 
 import orjson
@@ -12,9 +13,12 @@ from intarsia.sources.web.fetcher import fetch_picture
 from intarsia.v1 import collection_pb2 as pb
 from intarsia.v1.catalog_pb2 import GetImageRequest, ImageView, IndexResponse
 from intarsia.v1.query_pb2 import Query, SearchResponse
-from intarsia_gateway import fields, wire
+from intarsia.workflows.feeding import feed
+from intarsia.workflows.known import with_all_locations
+from intarsia_gateway.forms import encoding, fields
 from intarsia_gateway.web import openapi, rendering
-from intarsia_gateway.web.privacy import require_public_filter
+from intarsia_gateway.web.lanes import Load
+from intarsia_gateway.web.privacy import require_modest, require_public_filter
 from intarsia_gateway.web.site import Audience, Call, Routes
 
 routes = Routes()
@@ -26,7 +30,6 @@ _SKIPPED_KINDS = {
 }
 # An image's id is its content, so what is made from that alone never changes.
 _FOREVER = {"Cache-Control": "private, max-age=31536000, immutable"}
-_REVALIDATE = {"Cache-Control": "private, no-cache"}
 
 
 def run_query(call: Call, query: Query, example: Picture | None = None) -> SearchResponse:
@@ -40,7 +43,10 @@ def example_of(call: Call) -> Picture | None:
     """The picture that a request brings, as a file or by URL."""
     url = call.field("url")
     require(not (url and call.upload), "url", "is given, and so is image")
-    return fetch_picture(url, "url") if url else call.upload
+    picture = io.BytesIO(fetch_picture(url, "url")) if url else call.upload
+    if picture and not call.is_trusted:
+        require_modest(picture, "url" if url else "image")
+    return picture
 
 
 def page_size(call: Call, default: int = 0) -> int:
@@ -50,7 +56,7 @@ def page_size(call: Call, default: int = 0) -> int:
 @routes.add("POST /api/v1/search", Audience.SEARCHERS, SearchResponse, ("image", "url", "query"))
 def search(call: Call) -> SearchResponse:
     """Search by picture, regions, paint, words or facts."""
-    query = wire.from_json(call.field("query") or "{}", Query(), "query")
+    query = encoding.from_json(call.field("query") or "{}", Query(), "query")
     return run_query(call, query, example_of(call))
 
 
@@ -67,11 +73,11 @@ def analyze(call: Call) -> ImageView:
 def add_image(call: Call) -> IndexResponse:
     """Index one picture."""
     require(call.upload, "image", "is missing")
-    location = wire.from_json(call.field("location") or "{}", pb.Location(), "location")
+    location = encoding.from_json(call.field("location") or "{}", pb.Location(), "location")
     if call.upload_name and not location.address:
         # Not the address: two uploads may share a name, and must not replace each other.
         location.labels.setdefault("name", call.upload_name[:1000])
-    ((_, response),) = call.site.client.add([File(location, stream=call.upload)])
+    ((_, response),) = feed(call.catalog, [File(location, stream=call.upload)])
     require(response.image_id, "image", response.reason)
     return response
 
@@ -105,35 +111,55 @@ def get_image(call: Call) -> ImageView:
     return _fetch(call, regions=True, description=call.field("descriptors") in ("1", "true"))
 
 
-@routes.add("DELETE /api/v1/images/{id}", Audience.OWNER, pb.Done)
-def remove_image(call: Call) -> pb.Done:
+@routes.add("GET /api/v1/images/{id}/locations", Audience.OWNER, pb.ListLocationsResponse, _PAGING)
+def locations(call: Call) -> pb.ListLocationsResponse:
+    """All of an image's locations, of which other replies hold the first 100."""
+    request = pb.ListLocationsRequest(
+        image_id=call.request.match_info["id"],
+        page_size=page_size(call),
+        page_token=call.field("page_token"),
+    )
+    return call.catalog.list_locations(request)
+
+
+@routes.add("POST /api/v1/away/forget", Audience.OWNER, pb.Removed, ("source", "path"), Load.SLOW)
+def forget_away(call: Call) -> pb.Removed:
+    """Forget the files that are away: all, or those of one source or of a path within it."""
+    path = encoding.exact_base64(call.field("path"), "path")
+    return call.catalog.forget_away(pb.ForgetAwayRequest(source=call.field("source"), path=path))
+
+
+@routes.add("DELETE /api/v1/images/{id}", Audience.OWNER, pb.Removed)
+def remove_image(call: Call) -> pb.Removed:
     """Take an image out of the collection and keep it out. No file is touched."""
     request = pb.RemoveImagesRequest(image_ids=[call.request.match_info["id"]])
     return call.catalog.remove_images(request)
 
 
-@routes.add("POST /api/v1/images/{id}/restore", Audience.OWNER, pb.Done)
-def restore_image(call: Call) -> pb.Done:
+@routes.add("POST /api/v1/images/{id}/restore", Audience.OWNER, pb.Removed)
+def restore_image(call: Call) -> pb.Removed:
     """Let a removed image back in when it is next scanned or uploaded."""
     request = pb.RemoveImagesRequest(image_ids=[call.request.match_info["id"]], undo=True)
     return call.catalog.remove_images(request)
 
 
-@routes.add("GET /api/v1/images/{id}/thumbnail", Audience.SEARCHERS, "image/jpeg", light=True)
+@routes.add("GET /api/v1/images/{id}/thumbnail", Audience.SEARCHERS, "image/jpeg", load=Load.LIGHT)
 def thumbnail(call: Call) -> web.Response:
     """The image at up to 384 pixels, with no metadata."""
     jpeg = _fetch(call, thumbnail=True).analysis.thumbnail
     return web.Response(body=jpeg, content_type="image/jpeg", headers=_FOREVER)
 
 
-@routes.add("GET /api/v1/images/{id}/labels.png", Audience.SEARCHERS, "image/png", light=True)
+@routes.add("GET /api/v1/images/{id}/labels.png", Audience.SEARCHERS, "image/png", load=Load.LIGHT)
 def labels(call: Call) -> web.Response:
     """The label map: grey values are region numbers, and 0 is in no region."""
-    png = wire.label_png(_fetch(call, label_map=True).analysis.label_map)
-    return web.Response(body=png, content_type="image/png", headers=_REVALIDATE)
+    png = encoding.label_png(_fetch(call, label_map=True).analysis.label_map)
+    return web.Response(body=png, content_type="image/png")
 
 
-@routes.add("GET /api/v1/images/{id}/regions.svg", Audience.SEARCHERS, "image/svg+xml", light=True)
+@routes.add(
+    "GET /api/v1/images/{id}/regions.svg", Audience.SEARCHERS, "image/svg+xml", load=Load.LIGHT
+)
 def regions(call: Call) -> web.Response:
     """The regions in their mean colours."""
     svg = rendering.render("regions.svg", view=_fetch(call, regions=True))
@@ -145,15 +171,17 @@ def regions(call: Call) -> web.Response:
 def original(call: Call) -> web.Response:
     """The original file, if it is unchanged and in a folder that this server was given."""
     image = _fetch(call).image
-    found = call.site.originals.open(image, call.site.client.status().sources)
+    found = call.site.originals.open(
+        with_all_locations(call.catalog, image), call.site.client.status().sources
+    )
     if not found:
         raise NotFound("id: this server cannot reach the original")
     file, name = found
-    headers = {**_REVALIDATE, "Content-Disposition": f"inline; filename*=UTF-8''{quote(name, '')}"}
+    headers = {"Content-Disposition": f"inline; filename*=UTF-8''{quote(name, '')}"}
     return web.Response(body=file, content_type=FORMATS[image.format][1], headers=headers)
 
 
-@routes.add("GET /api/v1/status", Audience.SEARCHERS, pb.Status, light=True)
+@routes.add("GET /api/v1/status", Audience.SEARCHERS, pb.Status, load=Load.LIGHT)
 def status(call: Call) -> pb.Status:
     """Counts, recipe, facets, sources and running jobs."""
     return call.site.client.status()
@@ -170,7 +198,7 @@ def skipped(call: Call) -> pb.ListSkippedResponse:
     return call.catalog.list_skipped(request)
 
 
-@routes.add("GET /api/v1/duplicates", Audience.OWNER, pb.FindDuplicatesResponse, _PAGING)
+@routes.add("GET /api/v1/duplicates", Audience.OWNER, pb.FindDuplicatesResponse, _PAGING, Load.SLOW)
 def duplicates(call: Call) -> pb.FindDuplicatesResponse:
     """Groups of copies of one picture, each with its best copy first."""
     request = pb.FindDuplicatesRequest(

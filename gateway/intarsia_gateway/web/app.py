@@ -1,30 +1,38 @@
 """The aiohttp application: guards a request, reads it, and runs its handler in a thread."""
 
-import asyncio
+import contextlib
 import contextvars
 import logging
 import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
 from aiohttp import web
 from google.protobuf.message import Message
 
-from intarsia import cores
+from intarsia.domain import context
 from intarsia.errors import IntarsiaError, InvalidArgument, NotFound, Unauthenticated
-from intarsia.rpc import context, metrics
-from intarsia.rpc.admission import Admission
-from intarsia_gateway import wire
-from intarsia_gateway.web import api, bodies, guards, pages, rendering, search_page, sign_in
+from intarsia.rpc import metrics
+from intarsia_gateway.forms import encoding
+from intarsia_gateway.web import (
+    api,
+    bodies,
+    guards,
+    pages,
+    rendering,
+    search_page,
+    sessions,
+    sign_in,
+)
 from intarsia_gateway.web.bodies import Body
+from intarsia_gateway.web.lanes import Lanes, Load
 from intarsia_gateway.web.site import SITE, Audience, Call, Route, Site
 
 _REQUEST_SECONDS = 60
 _SLOW_ROUTE_SECONDS = 600
-_LIGHT_CAPACITY = 1024
-_WORKERS = web.AppKey("workers", dict[bool, tuple[Admission, ThreadPoolExecutor]])
+# By whether the caller is the owner.
+_LANES = web.AppKey("lanes", dict[bool, Lanes])
 _log = logging.getLogger(__name__)
 
 
@@ -33,14 +41,14 @@ def _not_found(_: Call) -> Message:
 
 
 ROUTES = [*api.routes, *pages.routes, *search_page.routes, *sign_in.routes]
-_ANYTHING_ELSE = Route("*", "/{rest:.*}", _not_found, Audience.ANYONE, is_light=True)
+_ANYTHING_ELSE = Route("*", "/{rest:.*}", _not_found, Audience.ANYONE, load=Load.LIGHT)
 
 
 def create_app(site: Site) -> web.Application:
     """The gateway for a site."""
     app = web.Application()
     app[SITE] = site
-    app.cleanup_ctx.append(_workers)
+    app.cleanup_ctx.append(_lanes)
     app.on_response_prepare.append(_add_safe_headers)
     # A reverse proxy may pass the base path on, or strip it.
     for prefix in dict.fromkeys((site.base_path, "")):
@@ -53,17 +61,19 @@ def create_app(site: Site) -> web.Application:
     return app
 
 
-async def _workers(app: web.Application) -> AsyncIterator[None]:
-    threads = max(4, 2 * cores.available())
-    with ThreadPoolExecutor(threads, "http") as heavy, ThreadPoolExecutor(4, "light") as light:
-        app[_WORKERS] = {
-            False: (Admission(app[SITE].capacity), heavy),
-            True: (Admission(_LIGHT_CAPACITY), light),
-        }
+async def _lanes(app: web.Application) -> AsyncIterator[None]:
+    with Lanes(app[SITE].capacity) as owner, Lanes(app[SITE].capacity) as visitors:
+        app[_LANES] = {True: owner, False: visitors}
         yield
 
 
-async def _add_safe_headers(_: web.Request, response: web.StreamResponse) -> None:
+async def _add_safe_headers(request: web.Request, response: web.StreamResponse) -> None:
+    # Where there is signing in, nothing may be kept that Back could show after signing out.
+    if request.app[SITE].token:
+        response.headers["Vary"] = "Cookie, Authorization"
+    response.headers.setdefault(
+        "Cache-Control", "no-store" if request.app[SITE].token else "private, no-cache"
+    )
     response.headers.update(guards.SAFE_HEADERS)
     response.headers["Server"] = "Intarsia"
 
@@ -78,25 +88,12 @@ async def _ready(request: web.Request) -> web.Response:
 
 
 def _served(route: Route) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
-    seconds = _SLOW_ROUTE_SECONDS if "duplicates" in route.path else _REQUEST_SECONDS
-
     async def serve(request: web.Request) -> web.StreamResponse:
         started, body = time.perf_counter(), Body()
         call = Call(request.app[SITE], request, body.fields, None, "", is_trusted=False)
-        admission, workers = request.app[_WORKERS][route.is_light]
         with context.request(request.headers.get(context.REQUEST_ID_HEADER), None) as request_id:
             try:
-                call.is_trusted = guards.admit(call.site, request, route.audience)
-                allowance = bodies.OWNER if call.is_trusted else bodies.VISITOR
-                if route.audience is Audience.ANYONE:
-                    allowance = bodies.STRANGER
-                with admission.admit():
-                    await body.read(request, allowance)
-                    call.upload, call.upload_name = body.upload, body.upload_name
-                    with context.request(request_id, seconds):
-                        run = contextvars.copy_context().run
-                    loop = asyncio.get_running_loop()
-                    response = await loop.run_in_executor(workers, run, _answer, route, call)
+                response = await _respond(route, call, body)
             except IntarsiaError as error:
                 response = _error_response(call, error)
             except Exception:
@@ -113,13 +110,38 @@ def _served(route: Route) -> Callable[[web.Request], Awaitable[web.StreamRespons
     return serve
 
 
+async def _respond(route: Route, call: Call, body: Body) -> web.StreamResponse:
+    site, request, lanes = call.site, call.request, call.request.app[_LANES]
+    if site.sessions.is_stale and site.sessions.is_open(request.cookies.get(sessions.COOKIE, "")):
+        try:
+            await lanes[True].run(Load.LIGHT, site.sessions.refresh)
+        except IntarsiaError:
+            # Signing out, and the styles of the page that tells of the fault, must still work.
+            if route.audience is not Audience.ANYONE:
+                raise
+    call.is_trusted = guards.admit(site, request, route.audience)
+    allowance = bodies.OWNER if call.is_trusted else bodies.VISITOR
+    if route.audience is Audience.ANYONE:
+        allowance = bodies.STRANGER
+    own = lanes[call.is_trusted]
+    with own.arriving.admit() if request.method == "POST" else contextlib.nullcontext():
+        await body.read(request, allowance)
+    call.upload, call.upload_name = body.upload, body.upload_name
+    seconds = _SLOW_ROUTE_SECONDS if route.load is Load.SLOW else _REQUEST_SECONDS
+    with context.request(context.request_id.get(), seconds):
+        run = contextvars.copy_context().run
+    return await own.run(route.load, lambda: run(_answer, route, call))
+
+
 def _answer(route: Route, call: Call) -> web.StreamResponse:
     context.seconds_left(1)  # The caller's time may have run out in the queue.
     if route.path.startswith("/api/"):
         call.fields = _known_fields(route, call.fields)
     reply = route.handler(call)
     if isinstance(reply, Message):
-        return web.Response(body=wire.to_json(call.visible(reply)), content_type="application/json")
+        return web.Response(
+            body=encoding.to_json(call.visible(reply)), content_type="application/json"
+        )
     return reply
 
 

@@ -9,11 +9,11 @@ from urllib.parse import parse_qsl
 from aiohttp import BodyPartReader, web
 from aiohttp.http_exceptions import HttpProcessingError
 
+from intarsia.domain.limits import CHUNK_BYTES, MAX_FILE_BYTES
 from intarsia.errors import InvalidArgument, require
-from intarsia.limits import CHUNK_BYTES, MAX_FILE_BYTES
 
 _MAX_FIELDS = 500
-_IN_MEMORY_BYTES = 8 * 2**20
+_IN_MEMORY_BYTES = 2**20
 _SILENCE_SECONDS = 30
 _MALFORMED = ValueError, AssertionError, RuntimeError, HttpProcessingError, web.RequestPayloadError
 

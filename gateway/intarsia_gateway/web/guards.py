@@ -1,7 +1,5 @@
 """Keeps other web sites, and callers without the token, away from the collection."""
 
-import hashlib
-import hmac
 import ipaddress
 from urllib.parse import urlsplit
 
@@ -9,9 +7,9 @@ from aiohttp import web
 
 from intarsia.errors import PermissionDenied, Unauthenticated
 from intarsia.rpc.admission import is_loopback, same_secret
+from intarsia_gateway.web import sessions
 from intarsia_gateway.web.site import Audience, Site
 
-SESSION_COOKIE = "intarsia_session"
 SAFE_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; img-src 'self' data:; style-src 'self'; script-src 'self'; "
@@ -23,23 +21,20 @@ SAFE_HEADERS = {
 }
 
 
-def session_for(token: str) -> str:
-    """The cookie's value. It does not reveal the token, and lapses when that is changed."""
-    return hmac.new(token.encode(), b"intarsia session", hashlib.sha256).hexdigest()
-
-
 def admit(site: Site, request: web.Request, audience: Audience) -> bool:
     """Raise unless the request may go on. Returns whether the caller may see everything."""
     if not _is_our_name(site, _host_in(f"//{request.host}")):
         raise PermissionDenied("Host: not a name of this server; add it with --allowed-host")
     if request.method not in ("GET", "HEAD") and _is_cross_site(site, request):
         raise PermissionDenied("Origin: requests from other sites are refused")
-    is_trusted = (
-        not site.token
-        or same_secret(request.headers.get("Authorization", ""), f"Bearer {site.token}")
-        or same_secret(request.cookies.get(SESSION_COOKIE, ""), session_for(site.token))
-    )
+    if site.token:
+        has_token = same_secret(request.headers.get("Authorization", ""), f"Bearer {site.token}")
+        is_trusted = has_token or site.sessions.is_open(request.cookies.get(sessions.COOKIE, ""))
+    else:
+        is_trusted = not site.public
     is_open = audience is Audience.ANYONE or (site.public and audience is Audience.SEARCHERS)
+    if not (is_trusted or is_open or site.token):
+        raise PermissionDenied("everyone is a visitor, since this server has --public but no token")
     if not (is_trusted or is_open):
         raise Unauthenticated("token: missing or wrong; send `Authorization: Bearer TOKEN`")
     return is_trusted

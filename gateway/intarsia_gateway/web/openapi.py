@@ -27,6 +27,8 @@ _OTHER_INPUTS: dict[str, Schema] = {
     "image": {"type": "string", "format": "binary", "description": "A picture's file."},
     "url": {"type": "string", "description": "A public picture's URL, instead of `image`."},
     "kind": {"enum": ["failed", "unsupported", "removed"], "description": "Which files."},
+    "source": {"type": "string", "description": "A source's id."},
+    "path": {"type": "string", "contentEncoding": "base64", "description": "A path within it."},
     "descriptors": {"type": "boolean", "description": "Include the descriptors."},
 }
 _TEXT = {"type": "string"}

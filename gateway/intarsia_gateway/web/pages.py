@@ -5,6 +5,7 @@ from google.protobuf.message import Message
 
 from intarsia.errors import NotFound
 from intarsia_gateway.web import api, rendering
+from intarsia_gateway.web.lanes import Load
 from intarsia_gateway.web.site import Audience, Call, Routes
 
 routes = Routes()
@@ -18,7 +19,7 @@ def _grid(call: Call) -> Message:
 routes.add("GET /index.json", Audience.SEARCHERS)(_grid)
 routes.add("GET /images/{id}.json", Audience.SEARCHERS)(api.get_image)
 routes.add("GET /status.json", Audience.SEARCHERS)(api.status)
-routes.add("GET /duplicates.json", Audience.OWNER)(api.duplicates)
+routes.add("GET /duplicates.json", Audience.OWNER, load=Load.SLOW)(api.duplicates)
 
 
 @routes.add("GET /", Audience.SEARCHERS)
@@ -40,13 +41,19 @@ def status(call: Call) -> web.Response:
     return rendering.page(call, "status.html", status=api.status(call), skipped=api.skipped(call))
 
 
-@routes.add("GET /duplicates", Audience.OWNER)
+@routes.add("POST /status/forget", Audience.OWNER, load=Load.SLOW)
+def forget(call: Call) -> web.Response:
+    api.forget_away(call)
+    return web.Response(status=303, headers={"Location": f"{call.site.base_path}/status"})
+
+
+@routes.add("GET /duplicates", Audience.OWNER, load=Load.SLOW)
 def duplicates(call: Call) -> web.Response:
     found = api.duplicates(call)
     return rendering.page(call, "duplicates.html", status=api.status(call), found=found)
 
 
-@routes.add("GET /static/{name}", Audience.ANYONE, light=True)
+@routes.add("GET /static/{name}", Audience.ANYONE, load=Load.LIGHT)
 def static(call: Call) -> web.Response:
     found = rendering.static_files().get(call.request.match_info["name"])
     if not found:

@@ -1,34 +1,35 @@
 """What a visitor to a public site may not see or ask."""
 
-import re
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from google.protobuf.message import Message
 
-from intarsia.errors import PermissionDenied
+from intarsia.domain.locations import is_web_url, without_login
+from intarsia.errors import PermissionDenied, require
+from intarsia.imaging import formats
+from intarsia.imaging.decode import claimed_size
 from intarsia.v1.collection_pb2 import Filter, Location, Status
 
 Cleaned = TypeVar("Cleaned", bound=Message)
-_WEB_URL = re.compile(r"https?://[^\s/]", re.IGNORECASE)
+
+# A JPEG is decoded at a fraction of its size; the other formats take up to 20 bytes a pixel.
+_VISITOR_MEGAPIXELS, _VISITOR_JPEG_MEGAPIXELS = 25, 64
 
 
-def is_web_url(text: str) -> bool:
-    """Only these ever become links."""
-    return bool(_WEB_URL.match(text))
-
-
-def without_local_paths(message: Cleaned) -> Cleaned:
-    """Clear, in place, everything at any depth that says where files lie on a machine."""
+def for_visitors(message: Cleaned) -> Cleaned:
+    """Clear, in place and at any depth, where files lie on a machine and how to log in anywhere."""
     if isinstance(message, Status):
         message.ClearField("sources")
     elif isinstance(message, Location):
         message.source, message.path, message.stamp = "", b"", ""
-        message.address = message.address if is_web_url(message.address) else ""
+        message.address = _public_url(message.address)
+        if message.HasField("page"):
+            message.page.url = _public_url(message.page.url)
     else:
         for field, value in message.ListFields():
             if field.message_type and not field.message_type.GetOptions().map_entry:
                 for part in value if field.is_repeated else [value]:
-                    without_local_paths(part)
+                    for_visitors(part)
     return message
 
 
@@ -36,3 +37,18 @@ def require_public_filter(given: Filter) -> None:
     """A folder filter would let a visitor find paths by trial."""
     if given.prefix and not is_web_url(given.prefix):
         raise PermissionDenied("filter.prefix: sign in to search by folder")
+
+
+def require_modest(picture: IO[bytes], field: str) -> None:
+    """Refuse a visitor's picture that would take much memory to decode."""
+    is_jpeg = formats.sniff(picture.read(formats.HEAD_BYTES)) == "jpeg"
+    picture.seek(0)
+    width, height = claimed_size(picture) or (0, 0)
+    most = _VISITOR_JPEG_MEGAPIXELS if is_jpeg else _VISITOR_MEGAPIXELS
+    require(
+        width * height <= most * 10**6, field, f"past the limit of {most} megapixels for visitors"
+    )
+
+
+def _public_url(address: str) -> str:
+    return without_login(address) if is_web_url(address) else ""

@@ -10,11 +10,11 @@ from urllib.parse import urlencode
 import jinja2
 from aiohttp import web
 
-from intarsia import recipes
+from intarsia.domain import methods, wording
+from intarsia.domain.locations import is_web_url
 from intarsia.imaging.formats import FORMATS
-from intarsia_gateway import drawing, fields
-from intarsia_gateway.web import words
-from intarsia_gateway.web.privacy import is_web_url
+from intarsia_gateway.forms import drawing, facets, fields, notices
+from intarsia_gateway.web import phrases
 from intarsia_gateway.web.site import Call
 
 # Never repeated in a link: one is large, and the others belong to one request.
@@ -43,9 +43,17 @@ def _environment() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
     )
     environment.globals.update(
-        words=words, recipes=recipes, formats=FORMATS, filter_names=fields.FILTERS
+        phrases=phrases,
+        wording=wording,
+        notices=notices,
+        facets=facets,
+        methods=methods,
+        formats=FORMATS,
+        filter_names=fields.FILTERS,
     )
-    environment.filters.update(path=drawing.svg_path, count="{:,}".format)
+    environment.filters.update(
+        path=drawing.svg_path, count="{:,}".format, with_code=phrases.with_code
+    )
     environment.tests.update(web_url=is_web_url)
     return environment
 
@@ -69,5 +77,4 @@ def page(call: Call, template: str, http_status: int = 200, /, **values: Any) ->
 
     values = {"message": "", "status": None, **values}
     text = render(template, call=call, base=base, link=link, static=static, **values)
-    headers = {"Cache-Control": "private, no-cache"}
-    return web.Response(text=text, status=http_status, content_type="text/html", headers=headers)
+    return web.Response(text=text, status=http_status, content_type="text/html")

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from aiohttp import web
 from google.protobuf.message import DecodeError
 
-from intarsia import queries, rasters
+from intarsia.domain import methods, queries, rasters
 from intarsia.errors import FailedPrecondition, InvalidArgument, PermissionDenied
 from intarsia.v1.analysis_pb2 import Region
 from intarsia.v1.catalog_pb2 import GetImageRequest, ImageView
 from intarsia.v1.query_pb2 import Query, QueryRegion, SearchResponse
-from intarsia_gateway import fields
+from intarsia_gateway.forms import fields
 from intarsia_gateway.web import api, rendering
 from intarsia_gateway.web.site import Audience, Call, Routes
 
 routes = Routes()
 _PAGE_SIZE = 40
-_INKS = 10
+_HUES = 10
 _COLOR = re.compile(r"#[0-9a-f]{6}")
 
 
@@ -29,8 +29,8 @@ class Choice:
 
     kind: str
     text: str
-    ink: int
-    wish: QueryRegion | None = None
+    hue: int
+    asked: QueryRegion | None = None
     region: Region | None = None
     # For joined regions, those that were joined.
     parts: Sequence[Region] = ()
@@ -57,8 +57,8 @@ def search(call: Call) -> web.Response:
         message = str(error)
     values = {"query": query, "reply": reply, "problem": message, "is_lost": upload_is_lost}
     if call.field("part") == "results":
-        inks = _inks(reply.query_regions if reply else [])
-        return rendering.page(call, "results.html", inks=inks, is_upload=bool(upload), **values)
+        hues = _hues(reply.query_regions if reply else [])
+        return rendering.page(call, "results.html", hues=hues, is_upload=bool(upload), **values)
     view = upload
     if query.HasField("image_id"):
         request = GetImageRequest(id=query.image_id, regions=True, label_map=True)
@@ -75,8 +75,8 @@ def search(call: Call) -> web.Response:
         carried=base64.urlsafe_b64encode(upload.SerializeToString()).decode() if upload else "",
         picture=base64.b64encode(upload.analysis.thumbnail).decode() if upload else "",
         choices=_choices(call, view, numbers),
-        inks=_inks(numbers),
-        btc=queries.btc_method(query.method),
+        hues=_hues(numbers),
+        btc=methods.btc_method(query.method),
         **values,
     )
 
@@ -123,10 +123,10 @@ def _selected(region: QueryRegion, view: ImageView | None) -> int:
     return region.region
 
 
-def _inks(numbers: Sequence[int]) -> list[int]:
+def _hues(numbers: Sequence[int]) -> list[int]:
     """A colour for each query region. A region's follows its number, so that it never changes."""
-    drawn = iter(range(_INKS - 1, -1, -1))
-    return [(number - 1) % _INKS if number else next(drawn) for number in numbers]
+    drawn = iter(range(_HUES - 1, -1, -1))
+    return [(number - 1) % _HUES if number else next(drawn) for number in numbers]
 
 
 def _choices(call: Call, view: ImageView | None, numbers: list[int]) -> list[Choice]:
@@ -134,14 +134,14 @@ def _choices(call: Call, view: ImageView | None, numbers: list[int]) -> list[Cho
     for region in view.regions if view else ():
         inside = region.outline.inside
         text = f"{inside.x:g},{inside.y:g}"
-        by_number[region.number] = Choice("at", text, _inks([region.number])[0], region=region)
+        by_number[region.number] = Choice("at", text, _hues([region.number])[0], region=region)
     drawn = []
-    wishes = zip(fields.regions_of(call.fields), numbers, _inks(numbers), strict=True)
-    for (kind, text, wish), number, ink in wishes:
+    asked_for = zip(fields.regions_of(call.fields), numbers, _hues(numbers), strict=True)
+    for (kind, text, asked), number, hue in asked_for:
         if number not in by_number:
-            joined = {_selected(QueryRegion(at=at), view) for at in wish.joined.at}
+            joined = {_selected(QueryRegion(at=at), view) for at in asked.joined.at}
             parts = [region for region in view.regions if region.number in joined] if view else []
-            drawn.append(Choice(kind, text, ink, wish, parts=parts))
-        elif not by_number[number].wish:
-            by_number[number].wish = wish
+            drawn.append(Choice(kind, text, hue, asked, parts=parts))
+        elif not by_number[number].asked:
+            by_number[number].asked = asked
     return [*drawn, *by_number.values()]

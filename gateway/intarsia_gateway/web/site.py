@@ -4,7 +4,7 @@ import enum
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import IO, TYPE_CHECKING, TypeVar
+from typing import IO, TypeVar
 
 from aiohttp import web
 from google.protobuf.message import Message
@@ -12,12 +12,12 @@ from google.protobuf.message import Message
 from intarsia.client import Client
 from intarsia.errors import require
 from intarsia.rpc.admission import default_capacity
-from intarsia.sources.originals import Originals
-from intarsia_gateway import fields
-from intarsia_gateway.web.privacy import without_local_paths
-
-if TYPE_CHECKING:
-    from intarsia.catalog.service import CatalogService
+from intarsia.rpc.protocols import Catalog
+from intarsia.workflows.originals import Originals
+from intarsia_gateway.forms import fields
+from intarsia_gateway.web.lanes import Load
+from intarsia_gateway.web.privacy import for_visitors
+from intarsia_gateway.web.sessions import Sessions
 
 Shown = TypeVar("Shown", bound=Message)
 
@@ -40,6 +40,7 @@ class Site:
         self.base_path = f"/{self.base_path.strip('/')}".rstrip("/")
         is_plain = re.fullmatch(r"(/[\w.~-]+)*", self.base_path, re.ASCII)
         require(is_plain, "--base-path", "must be like /photos")
+        self.sessions = Sessions(self.token, self.client.catalog)
 
 
 SITE = web.AppKey("site", Site)
@@ -59,7 +60,7 @@ class Call:
     is_trusted: bool
 
     @property
-    def catalog(self) -> "CatalogService":
+    def catalog(self) -> Catalog:
         return self.site.client.catalog
 
     def field(self, name: str) -> str:
@@ -67,11 +68,11 @@ class Call:
 
     def visible(self, message: Shown) -> Shown:
         """The message, less what this caller may not see."""
-        return message if self.is_trusted else without_local_paths(message)
+        return message if self.is_trusted else for_visitors(message)
 
 
 class Audience(enum.Enum):
-    """Who may use a route where there is a token."""
+    """Who may use a route where there is a token, or --public."""
 
     ANYONE = enum.auto()
     # Those with the token, and everyone under --public.
@@ -94,8 +95,7 @@ class Route:
     # For the OpenAPI description: a message type or a media type, and the inputs by name.
     reply: type[Message] | str = "text/html"
     inputs: Sequence[str] = ()
-    # Cheap calls, of which one page makes dozens, have a longer queue of their own.
-    is_light: bool = False
+    load: Load = Load.ORDINARY
 
 
 class Routes(list[Route]):
@@ -107,11 +107,11 @@ class Routes(list[Route]):
         audience: Audience,
         reply: type[Message] | str = "text/html",
         inputs: Sequence[str] = (),
-        light: bool = False,
+        load: Load = Load.ORDINARY,
     ) -> Callable[[AnyHandler], AnyHandler]:
         def register(handler: AnyHandler) -> AnyHandler:
             method, path = route.split()
-            self.append(Route(method, path, handler, audience, reply, inputs, light))
+            self.append(Route(method, path, handler, audience, reply, inputs, load))
             return handler
 
         return register

@@ -1,27 +1,22 @@
 """Takes a batch of files into the collection, analysing only what it does not hold."""
 
-import io
-from typing import TYPE_CHECKING
-
-from intarsia import locations, queries
-from intarsia.catalog.analysis import Analyser, facts_of
+from intarsia.catalog.analysis import Analyser, image_of
+from intarsia.catalog.completing import completions
 from intarsia.catalog.sharing import Cores
 from intarsia.catalog.uploads import Upload
+from intarsia.domain import locations
+from intarsia.domain.ids import is_image_id
 from intarsia.errors import InvalidArgument, RecipeChanged, require
-from intarsia.imaging.decode import Picture, decode
+from intarsia.imaging.decode import Decoded
 from intarsia.imaging.formats import BadImage, UnsupportedFile
+from intarsia.rpc.protocols import Matching
 from intarsia.v1.analysis_pb2 import Recipe
 from intarsia.v1.catalog_pb2 import IndexResponse
 from intarsia.v1.collection_pb2 import Image, Record, SkippedFile
 from intarsia.v1.matching_pb2 import (
-    GetRecipesRequest,
-    GetRecordsRequest,
     LookupRequest,
     WriteRequest,
 )
-
-if TYPE_CHECKING:
-    from intarsia.matching.service import MatchingService
 
 # An attempt fails only if the recipe changes, or an image is deleted, in the middle of it.
 _ATTEMPTS = 4
@@ -31,15 +26,15 @@ _PICTURES_AT_ONCE = 8
 class Indexer:
     """Shared by all streams."""
 
-    def __init__(self, analyser: Analyser, matching: "MatchingService", cores: Cores) -> None:
+    def __init__(self, analyser: Analyser, matching: Matching, cores: Cores) -> None:
         self._analyser, self._matching = analyser, matching
         self._cores = cores
 
     def process(self, batch: list[Upload]) -> list[IndexResponse]:
         """Answers for all the files, given only once the store has them."""
-        answers = self._reindex([upload for upload in batch if upload.reindex])
         pending = [upload for upload in batch if not upload.reindex]
         try:
+            answers = self._complete([upload for upload in batch if upload.reindex])
             for _ in range(_ATTEMPTS):
                 if not pending:
                     return answers
@@ -54,53 +49,53 @@ class Indexer:
 
     def _index(self, uploads: list[Upload], answers: list[IndexResponse]) -> list[Upload]:
         """Add answers for the files that are settled, and return those that need another go."""
-        recordable = {id(upload) for upload in uploads if _check_place(upload)}
+        recordable = {upload for upload in uploads if _check_place(upload)}
         ids = {upload.image_id for upload in uploads if not upload.problem}
         lookup = self._matching.lookup(LookupRequest(image_ids=ids))
         missing, recipe = set(lookup.missing), lookup.recipes.current
         fresh: dict[str, Record] = {}
-        # A model wants large batches; otherwise a few pictures at a time stay in the CPU's cache.
-        step = len(uploads) if recipe.HasField("model") else _PICTURES_AT_ONCE
-        for start in range(0, len(uploads), step):
+        # A few pictures at a time stay in the processor's cache.
+        for start in range(0, len(uploads), _PICTURES_AT_ONCE):
             with self._cores.taken():
-                fresh |= self._analysed(
-                    uploads[start : start + step], missing - fresh.keys(), recipe
-                )
-        request = WriteRequest()
-        outcomes = {}
+                some = uploads[start : start + _PICTURES_AT_ONCE]
+                fresh |= self._analysed(some, missing - fresh.keys(), recipe)
+        request, entry_of = WriteRequest(), {}
         for upload in uploads:
-            if upload.problem:
-                if id(upload) in recordable:
-                    request.entries.add(skipped=_skipped(upload))
-                continue
-            record = fresh.pop(upload.image_id, None)
-            outcomes[id(upload)] = (
-                IndexResponse.OUTCOME_INDEXED if record else IndexResponse.OUTCOME_KNOWN
-            )
-            entry = request.entries.add(record=record or Record(image=Image(id=upload.image_id)))
-            entry.record.image.locations.append(upload.location)
+            if not upload.problem:
+                entry_of[upload] = len(request.entries)
+                record = fresh.pop(upload.image_id, None) or Record(image=Image(id=upload.image_id))
+                request.entries.add(record=record).record.image.locations.append(upload.location)
+            elif upload in recordable:
+                request.entries.add(skipped=_skipped(upload))
         written = self._matching.write(request)
-        again = []
+        again, added = [], set(written.added)
         for upload in uploads:
-            if not upload.problem and upload.image_id in written.missing:
+            is_out = (
+                upload.image_id in written.removed or entry_of.get(upload, -1) in written.barred
+            )
+            if not upload.problem and not is_out and upload.image_id in written.missing:
                 if upload.file:
                     again.append(upload)
                     continue
                 upload.refuse(BadImage("image_id: the collection has no such image"))
-            answer = _answer(upload, outcomes.get(id(upload), IndexResponse.OUTCOME_FAILED))
-            if not upload.problem and upload.image_id in written.removed:
+            answer = _answer(upload, IndexResponse.OUTCOME_KNOWN)
+            if not upload.problem and is_out:
                 answer.outcome = IndexResponse.OUTCOME_REMOVED
                 answer.reason = "removed from the collection"
+            elif not upload.problem and upload.image_id in added:
+                # Only the store knows which of several identical files came first.
+                answer.outcome = IndexResponse.OUTCOME_INDEXED
+                added.remove(upload.image_id)
             answers.append(answer)
         return again
 
     def _analysed(
         self, uploads: list[Upload], missing: set[str], recipe: Recipe
     ) -> dict[str, Record]:
-        pictures: dict[str, tuple[Picture, int]] = {}
+        pictures: dict[str, tuple[Decoded, int]] = {}
         for upload in uploads:
             wanted = upload.image_id in missing and upload.image_id not in pictures
-            if wanted and (picture := _decoded(upload)):
+            if wanted and (picture := upload.decoded()):
                 pictures[upload.image_id] = picture, upload.size
         if not pictures:
             return {}
@@ -108,41 +103,18 @@ class Indexer:
             [picture for picture, _ in pictures.values()], recipe, packed=True
         )
         return {
-            image_id: Record(image=facts_of(picture, image_id, size), analysis=analysis)
+            image_id: Record(image=image_of(picture, image_id, size), analysis=analysis)
             for (image_id, (picture, size)), analysis in zip(
                 pictures.items(), analyses, strict=True
             )
         }
 
-    def _reindex(self, uploads: list[Upload]) -> list[IndexResponse]:
-        if not uploads:
-            return []
-        recipes = self._matching.get_recipes(GetRecipesRequest())
-        ids = [upload.image_id for upload in uploads]
-        stored = self._matching.get_records(GetRecordsRequest(image_ids=ids, thumbnail=True))
-        thumbnails = {record.image.id: record.analysis.thumbnail for record in stored.records}
-        request, pictures = WriteRequest(), []
-        with self._cores.taken():
-            for upload in uploads:
-                picture = _decoded(upload)
-                from_thumbnail, upload.problem = picture is None, None
-                if upload.image_id not in thumbnails:
-                    upload.refuse(BadImage("image_id: the collection has no such image"))
-                elif from_thumbnail:
-                    upload.file = io.BytesIO(thumbnails[upload.image_id])
-                    picture = _decoded(upload)
-                if picture and not upload.problem:
-                    pictures.append(picture)
-                    record = request.entries.add().record
-                    record.image.id, record.analysis.from_thumbnail = (
-                        upload.image_id,
-                        from_thumbnail,
-                    )
-            recipe = recipes.next if recipes.HasField("next") else recipes.current
-            analyses = self._analyser.analyse(pictures, recipe, with_thumbnails=False, packed=True)
-        for entry, analysis in zip(request.entries, analyses, strict=True):
-            entry.record.analysis.MergeFrom(analysis)
-        self._matching.write(request)
+    def _complete(self, uploads: list[Upload]) -> list[IndexResponse]:
+        for start in range(0, len(uploads), _PICTURES_AT_ONCE):
+            with self._cores.taken():
+                some = uploads[start : start + _PICTURES_AT_ONCE]
+                request = completions(some, self._analyser, self._matching)
+            self._matching.write(request)
         return [_answer(upload, IndexResponse.OUTCOME_INDEXED) for upload in uploads]
 
 
@@ -150,26 +122,12 @@ def _check_place(upload: Upload) -> bool:
     """Refuse a file with a wrong location. Returns whether a failure can be recorded there."""
     try:
         locations.complete(upload.location, upload.image_id, "location")
-        is_id = upload.problem or queries.is_image_id(upload.image_id)
+        is_id = upload.problem or is_image_id(upload.image_id)
         require(is_id, "image_id", "must be 32 hexadecimal digits")
     except InvalidArgument as problem:
         upload.refuse(problem)
         return False
     return bool(upload.name)
-
-
-def _decoded(upload: Upload) -> Picture | None:
-    if not upload.file:
-        return None
-    try:
-        upload.file.seek(0)
-        return decode(upload.file, upload.name)
-    except BadImage as problem:
-        if isinstance(problem.__context__, MemoryError):
-            upload.location.stamp = ""  # Worth another try on a better day.
-        # Without its traceback, which would keep the decoder's pixels alive.
-        upload.refuse(type(problem)(str(problem)))
-        return None
 
 
 def _skipped(upload: Upload) -> SkippedFile:

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from intarsia import features, rasters
+from intarsia.domain import features, rasters
+from intarsia.domain.codes import Layout
+from intarsia.domain.rasters import Raster
 from intarsia.errors import require, require_range
 from intarsia.imaging.color import hex_to_lab
-from intarsia.rasters import Raster
 from intarsia.v1.analysis_pb2 import Analysis, Description, Feature, LabelMap
 from intarsia.v1.matching_pb2 import Probe
 from intarsia.v1.query_pb2 import Box, Paint, QueryRegion
@@ -24,9 +25,12 @@ def needs_pixels(regions: Sequence[QueryRegion]) -> bool:
 
 
 def probes_for(
-    regions: Sequence[QueryRegion], example: Analysis | None, describe: DescribeMasks
+    regions: Sequence[QueryRegion],
+    example: Analysis | None,
+    layout: Layout,
+    describe: DescribeMasks,
 ) -> tuple[list[Probe], list[int]]:
-    """A probe for each region, and the example's region that it selects, or 0."""
+    """A probe for each region, and the example's region that it selects, or 0. Codes are packed."""
     probes, numbers = [Probe() for _ in regions], [0] * len(regions)
     masks = {}
     for index, region in enumerate(regions):
@@ -47,21 +51,19 @@ def probes_for(
         else:
             number = region.region or rasters.region_at(labels, region.at.x, region.at.y)
             require_range(number, f"{field}.region", 1, count)
-            probes[index], numbers[index] = _row(example.description, number), number
+            probes[index], numbers[index] = _row(layout, example.description, number), number
     if masks:
         descriptions = describe([rasters.to_label_map(mask) for mask in masks.values()])
         for index, description in zip(masks, descriptions, strict=True):
-            probes[index] = _row(description, 1)
+            probes[index] = _row(layout, description, 1)
     return probes, numbers
 
 
-def _row(description: Description, number: int) -> Probe:
-    probe = Probe()
-    for feature in description.regions:
-        width = len(feature.values) // description.region_count
-        values = feature.values[(number - 1) * width : number * width]
-        probe.features.add(name=feature.name, values=values)
-    return probe
+def _row(layout: Layout, description: Description, number: int) -> Probe:
+    """Packed codes end with the rows of the regions."""
+    packed, width = description.packed, layout.regions.width
+    start = len(packed) - (description.region_count - number + 1) * width
+    return Probe(codes=packed[start : start + width])
 
 
 def _box_mask(box: Box, labels: Raster) -> Raster:
@@ -80,9 +82,9 @@ def _box_mask(box: Box, labels: Raster) -> Raster:
 
 
 def _painted(paint: Paint) -> Probe:
-    given = [Feature(name=features.COLOR_MEAN.name, values=hex_to_lab(paint.color).tolist())]
+    given = [Feature(name=features.COLOR_MEAN, values=hex_to_lab(paint.color).tolist())]
     if paint.HasField("at"):
-        given.append(Feature(name=features.CENTER.name, values=[paint.at.x, paint.at.y]))
+        given.append(Feature(name=features.CENTER, values=[paint.at.x, paint.at.y]))
     if paint.HasField("share"):
-        given.append(Feature(name=features.AREA.name, values=[paint.share]))
+        given.append(Feature(name=features.AREA, values=[paint.share]))
     return Probe(features=given)

@@ -2,14 +2,14 @@
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from intarsia import queries
 from intarsia.catalog import probes
-from intarsia.catalog.analysis import Analyser, decode_field
+from intarsia.catalog.analysis import ONE_REGION, Analyser, decode_field, decode_thumbnail
+from intarsia.domain import queries
+from intarsia.domain.codes import layout_of, layout_within
 from intarsia.errors import NotFound, RecipeChanged, require
-from intarsia.imaging.decode import Picture
-from intarsia.layout import layout_of
+from intarsia.imaging.decode import Decoded
+from intarsia.rpc.protocols import Matching
 from intarsia.v1.analysis_pb2 import Analysis, Description, LabelMap, Recipe
 from intarsia.v1.catalog_pb2 import SearchRequest
 from intarsia.v1.collection_pb2 import ListImagesRequest, Record
@@ -18,13 +18,8 @@ from intarsia.v1.matching_pb2 import GetRecipesRequest, GetRecordsRequest, RankR
 from intarsia.v1.query_pb2 import Hit, Query, SearchResponse
 from intarsia.v1.segmentation_pb2 import TraceRequest
 
-if TYPE_CHECKING:
-    from intarsia.matching.service import MatchingService
 
-_ONE_REGION = LabelMap(width=1, height=1, labels=b"\1")
-
-
-def fetch_record(matching: "MatchingService", request: GetRecordsRequest, field: str) -> Record:
+def fetch_record(matching: Matching, request: GetRecordsRequest, field: str) -> Record:
     """The one record that the request names, or NotFound."""
     records = matching.get_records(request).records
     if not records:
@@ -35,9 +30,7 @@ def fetch_record(matching: "MatchingService", request: GetRecordsRequest, field:
 class Search:
     """One search."""
 
-    def __init__(
-        self, request: SearchRequest, analyser: Analyser, matching: "MatchingService"
-    ) -> None:
+    def __init__(self, request: SearchRequest, analyser: Analyser, matching: Matching) -> None:
         self._query, self._file = request.query, request.image
         self._analyser, self._matching = analyser, matching
         self._example: Analysis | None = None
@@ -72,63 +65,79 @@ class Search:
 
     def _by_likeness(self, given: Analysis | None) -> SearchResponse:
         query = self._query
-        if given and given.description.packed:
-            layout = layout_of(given.description.recipe)
-            given.description.CopyFrom(layout.unpack(layout.pack(given.description, "analysis")))
-        example = self._example = given or self._current_analysis()
-        recipe = example.description.recipe if example else self._current_recipe()
+        example = self._example = self._carried(given) if given else self._current_analysis()
+        # An example says what it was made by, unless words need more of the recipe.
+        recipe = (
+            example.description.recipe if example and not query.text else self._current_recipe()
+        )
+        layout = layout_of(recipe)
 
         def describe(masks: list[LabelMap]) -> Sequence[Description]:
-            return self._analyser.describe_masks(self._picture, masks, recipe)
+            tokens = example.tokens if example and example.HasField("tokens") else None
+            names = [extractor.name for extractor in recipe.extractors if extractor.regions]
+            return self._analyser.describe(self._picture, masks, recipe, tokens, names)
 
-        found, numbers = probes.probes_for(query.regions, example, describe)
+        found, numbers = probes.probes_for(query.regions, example, layout, describe)
         request = RankRequest(query=_without_example(query), recipe=recipe)
         if example:
-            request.whole.extend(example.description.whole)
+            request.example.CopyFrom(example.description)
         if query.text:
             words = DescribeTextRequest(text=query.text, recipe=recipe)
             request.whole.append(self._analyser.descriptor.describe_text(words))
-        # Two points in one region are one wish; as two, they would need two regions in a hit.
-        wishes = [
+        # Two points in one region ask for it once; as two, they would need two regions in a hit.
+        asked = [
             (n, r.unwanted) if n else i
             for i, (n, r) in enumerate(zip(numbers, query.regions, strict=True))
         ]
-        kept = [index for index, wish in enumerate(wishes) if wishes.index(wish) == index]
+        kept = [index for index, region in enumerate(asked) if asked.index(region) == index]
         request.query.regions.extend(query.regions[index] for index in kept)
         request.probes.extend(found[index] for index in kept)
         response = self._matching.rank(request)
-        if len(kept) < len(wishes):
+        if len(kept) < len(asked):
             for match in (match for hit in response.hits for match in hit.matches):
                 match.query_region = kept[match.query_region]
         response.query_regions.extend(numbers)
         return response
 
+    def _carried(self, given: Analysis) -> Analysis:
+        """An analysis from the caller, checked and packed; RecipeChanged if it is out of date."""
+        description, current = given.description, layout_of(self._current_recipe())
+        require(description.HasField("recipe"), "recipe", "is missing from the analysis")
+        layout = layout_within([current], description.recipe)
+        if layout.required_keys != current.required_keys:
+            raise RecipeChanged("recipe: the analysis lacks some of the collection's extractors")
+        description.CopyFrom(layout.describe(layout.pack(description, "analysis.description")))
+        return given
+
     def _current_analysis(self) -> Analysis | None:
-        """The example's analysis by the recipe that the collection uses now."""
+        """The example's packed analysis by the recipe that the collection uses now."""
         query = self._query
         if query.HasField("image_id"):
+            is_redrawn = probes.needs_pixels(query.regions)
             request = GetRecordsRequest(
                 image_ids=[query.image_id],
                 label_map=bool(query.regions),
                 description=True,
-                thumbnail=probes.needs_pixels(query.regions),
+                packed=True,
+                thumbnail=is_redrawn,
+                tokens=is_redrawn,
             )
             return fetch_record(self._matching, request, "image_id").analysis
         if self._file or query.HasField("analysis"):
             picture, recipe = self._picture, self._current_recipe()
             if query.regions:
-                return self._analyser.analyse([picture], recipe, with_thumbnails=False)[0]
-            # Whole-image features do not depend on the regions, so none need be found.
-            (description,) = self._analyser.describe_masks(picture, [_ONE_REGION], recipe)
-            return Analysis(description=description)
+                return self._analyser.analyse(
+                    [picture], recipe, with_thumbnails=False, packed=True
+                )[0]
+            return Analysis(description=self._analyser.describe(picture, [ONE_REGION], recipe)[0])
         return None
 
     @functools.cached_property
-    def _picture(self) -> Picture:
+    def _picture(self) -> Decoded:
         if self._file:
             return decode_field(self._file, "image")
-        assert self._example is not None
-        return decode_field(self._example.thumbnail, "analysis.thumbnail")
+        stored = self._example if self._query.HasField("image_id") else None
+        return decode_thumbnail((stored or self._query.analysis).thumbnail, "analysis.thumbnail")
 
     def _current_recipe(self) -> Recipe:
         return self._matching.get_recipes(GetRecipesRequest()).current

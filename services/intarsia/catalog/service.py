@@ -1,24 +1,21 @@
 """The Catalog service."""
 
+import importlib
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
-from intarsia import cores
-from intarsia.catalog.analysis import Analyser, decode_field, facts_of
+from intarsia.catalog.analysis import Analyser, decode_field, image_of
 from intarsia.catalog.indexing import Indexer
 from intarsia.catalog.pipeline import Pipeline
+from intarsia.catalog.regions import regions_of
 from intarsia.catalog.searching import Search, fetch_record
 from intarsia.catalog.sharing import Cores
 from intarsia.catalog.uploads import Upload, assembled
+from intarsia.compute import cores
 from intarsia.errors import InvalidArgument
+from intarsia.rpc.protocols import Descriptor, Matching, Segmentation
 from intarsia.v1 import catalog_pb2 as pb
 from intarsia.v1.matching_pb2 import GetRecipesRequest, GetRecordsRequest
 from intarsia.v1.query_pb2 import SearchResponse
-
-if TYPE_CHECKING:
-    from intarsia.descriptor.service import DescriptorService
-    from intarsia.matching.service import MatchingService
-    from intarsia.segmentation.service import SegmentationService
 
 
 class CatalogService:
@@ -26,9 +23,9 @@ class CatalogService:
 
     def __init__(
         self,
-        segmentation: "SegmentationService",
-        descriptor: "DescriptorService",
-        matching: "MatchingService",
+        segmentation: Segmentation,
+        descriptor: Descriptor,
+        matching: Matching,
         workers: int = 0,
     ) -> None:
         self._analyser, self._matching = Analyser(segmentation, descriptor), matching
@@ -36,12 +33,18 @@ class CatalogService:
         self._cores = Cores(self._workers)
         self._indexer = Indexer(self._analyser, matching, self._cores)
         self.load_model = descriptor.load_model
+        self.fetch_model = descriptor.fetch_model
         self.get_status = matching.get_status
         self.list_images = matching.list_images
         self.list_files = matching.list_files
         self.list_skipped = matching.list_skipped
         self.forget_files = matching.forget_files
         self.remove_images = matching.remove_images
+        self.remove_files = matching.remove_files
+        self.forget_away = matching.forget_away
+        self.move_files = matching.move_files
+        self.list_locations = matching.list_locations
+        self.end_sessions = matching.end_sessions
         self.put_source = matching.put_source
         self.delete_source = matching.delete_source
         self.report_progress = matching.report_progress
@@ -71,9 +74,9 @@ class CatalogService:
         recipe = self._matching.get_recipes(GetRecipesRequest()).current
         (analysis,) = self._analyser.analyse([picture], recipe)
         return pb.ImageView(
-            image=facts_of(picture, upload.image_id, upload.size),
+            image=image_of(picture, upload.image_id, upload.size),
             analysis=analysis,
-            regions=self._analyser.regions_of(analysis),
+            regions=regions_of(analysis, self._analyser.segmentation),
         )
 
     def search(self, request: pb.SearchRequest) -> SearchResponse:
@@ -86,11 +89,12 @@ class CatalogService:
             label_map=request.label_map or request.regions,
             description=request.description or request.regions,
             thumbnail=request.thumbnail,
+            tokens=request.tokens,
         )
         record = fetch_record(self._matching, parts, "id")
         view = pb.ImageView(image=record.image, analysis=record.analysis)
         if request.regions:
-            view.regions.extend(self._analyser.regions_of(record.analysis))
+            view.regions.extend(regions_of(record.analysis, self._analyser.segmentation))
         for part in ("label_map", "description"):
             if not getattr(request, part):
                 view.analysis.ClearField(part)
@@ -101,9 +105,7 @@ class CatalogService:
         self._matching.warm_up()
         self._analyser.segmentation.warm_up()
         self._analyser.descriptor.warm_up()
-        recipe = self._matching.get_recipes(GetRecipesRequest()).current
-        if recipe.HasField("model"):
-            self.load_model(recipe.model)
+        importlib.import_module("intarsia.imaging.planes")
 
     def check(self) -> None:
         """Raise Unavailable unless every service behind this one can work."""

@@ -5,12 +5,13 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from typing import IO
 
-from intarsia import locations
+from intarsia.domain import locations
+from intarsia.domain.ids import IdHasher
+from intarsia.domain.limits import MAX_FILE_BYTES
 from intarsia.errors import InvalidArgument, Unavailable
-from intarsia.image_ids import IdHasher
 from intarsia.imaging import formats
+from intarsia.imaging.decode import Decoded, decode
 from intarsia.imaging.formats import BadImage
-from intarsia.limits import MAX_FILE_BYTES
 from intarsia.v1.catalog_pb2 import IndexRequest
 from intarsia.v1.collection_pb2 import Location
 
@@ -71,6 +72,20 @@ class Upload:
         elif not self.problem and not self.image_id:
             self.refuse(formats.refusal(b"", self.name))
         return self
+
+    def decoded(self) -> Decoded | None:
+        """The picture; or None, and a `problem` if there is a file that cannot be decoded."""
+        if not self.file:
+            return None
+        try:
+            self.file.seek(0)
+            return decode(self.file, self.name)
+        except BadImage as problem:
+            if isinstance(problem.__context__, MemoryError):
+                self.location.stamp = ""  # Worth another try on a better day.
+            # Without its traceback, which would keep the decoder's pixels alive.
+            self.refuse(type(problem)(str(problem)))
+            return None
 
     def refuse(self, problem: InvalidArgument) -> None:
         self.problem = self.problem or problem

@@ -1,117 +1,132 @@
 """The Descriptor service."""
 
+import concurrent.futures
 import functools
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from intarsia import features, rasters, recipes
-from intarsia.descriptor import semantic
-from intarsia.descriptor.models import Models
+from intarsia.descriptor import composing, installed
+from intarsia.descriptor.extractor import Extractor, Inputs
+from intarsia.descriptor.models.library import Models
+from intarsia.descriptor.models.published import MODELS, completed_model
+from intarsia.domain import features, rasters
+from intarsia.domain.codes import Layout, layout_of
+from intarsia.domain.limits import MAX_PICTURES_PER_CALL, MAX_TEXT
 from intarsia.errors import FailedPrecondition, require, require_range
-from intarsia.imaging.signature import signature
-from intarsia.layout import Array, Layout, layout_of
-from intarsia.limits import MAX_PICTURES_PER_CALL, MAX_TEXT
-from intarsia.rasters import Raster
-from intarsia.v1.analysis_pb2 import Feature, Model
-from intarsia.v1.descriptor_pb2 import DescribeRequest, DescribeResponse, DescribeTextRequest
+from intarsia.v1 import descriptor_pb2 as pb
+from intarsia.v1.analysis_pb2 import Feature, Model, Recipe
+from intarsia.v1.collection_pb2 import Progress
 
-_GRID_SIDE = 128
+_PROGRESS_SECONDS = 0.3
 
 
 class DescriptorService:
-    """Implements protos/intarsia/v1/descriptor.proto. `model_folder` may hold models by name."""
+    """Implements protos/intarsia/v1/descriptor.proto.
 
-    def __init__(self, model_folder: Path | None = None) -> None:
-        self._models = Models(model_folder)
-        # A slider move repeats a query's words, or the picture that its box is drawn on.
-        self._encode_text = functools.lru_cache(256)(self._text_vector)
-        self._encode_one = functools.lru_cache(8)(self._tokens_of_one)
+    `default` is the recipe of a request that has none. `model_folder` may hold models by name.
+    """
 
-    def describe(self, request: DescribeRequest) -> DescribeResponse:
-        require_range(len(request.items), "number of items", 0, MAX_PICTURES_PER_CALL)
-        layout = layout_of(request.recipe if request.HasField("recipe") else recipes.named())
-        items = list(enumerate(request.items))
-        pictures = [rasters.rgb_of(item.pixels, f"items[{i}].pixels") for i, item in items]
-        maps = [rasters.labels_of(item.label_map, f"items[{i}].label_map") for i, item in items]
-        encoded = self._encode(layout.recipe.model, pictures)
-        response = DescribeResponse()
-        for rgb, (labels, count), tokens in zip(pictures, maps, encoded, strict=True):
-            packed = _describe(layout, rgb, labels, count, tokens)
-            response.descriptions.append((layout.wrap if request.packed else layout.unpack)(packed))
+    def __init__(self, default: Recipe, model_folder: Path | None = None) -> None:
+        self._default, self._models = default, Models(model_folder)
+
+    def encode(self, request: pb.EncodeRequest) -> pb.EncodeResponse:
+        require_range(len(request.images), "number of images", 0, MAX_PICTURES_PER_CALL)
+        _, makers = _resolved(request.recipe.SerializeToString(), ())
+        encoders = [(maker.encode, model) for maker, model in makers if maker.encode]
+        require(encoders, "recipe", "keeps no tokens")
+        (encode, model), response = encoders[0], pb.EncodeResponse()
+        for index, pixels in enumerate(request.images):
+            rgb = rasters.rgb_of(pixels, f"images[{index}]")
+            response.tokens.append(encode(self._models, model, rgb))
         return response
 
-    def describe_text(self, request: DescribeTextRequest) -> Feature:
+    def describe(self, request: pb.DescribeRequest) -> pb.DescribeResponse:
+        require_range(len(request.items), "number of items", 0, MAX_PICTURES_PER_CALL)
+        recipe = request.recipe if request.HasField("recipe") else self._default
+        layout, makers = _resolved(recipe.SerializeToString(), tuple(request.extractors))
+        response = pb.DescribeResponse()
+        for index, item in enumerate(request.items):
+            inputs, values = self._inputs(item, f"items[{index}]"), dict[str, features.Array]()
+            for maker, inputs.model in makers:
+                if maker.encode and inputs.tokens is None:
+                    inputs.tokens = maker.encode(self._models, inputs.model, inputs.rgb)
+                values |= maker.compute(inputs)
+            packed = layout.pack_values(values, inputs.count)
+            response.descriptions.append(layout.describe(packed, named=not request.packed))
+        return response
+
+    def describe_text(self, request: pb.DescribeTextRequest) -> Feature:
         require(request.text.strip(), "text", "is empty")
         require_range(len(request.text), "length of text", 1, MAX_TEXT)
-        model = layout_of(request.recipe).recipe.model
-        if not (model.name and recipes.MODELS[model.name].knows_words):
+        readers = [e for e in composing.extractors_of(request.recipe) if e.text_feature]
+        if not readers:
             raise FailedPrecondition(
                 "text: this collection has no model that knows words; "
                 "add one with `intarsia reindex --model siglip`"
             )
-        vector = self._encode_text(model.SerializeToString(), request.text)
+        if readers[-1].model.name in self._models.bytes_fetched:
+            raise FailedPrecondition("text: the model that knows words is still being downloaded")
+        vector = self._models.encode_text(readers[-1].model, request.text)
         return Feature(name=features.TEXT, values=vector.tolist())
 
     def load_model(self, request: Model) -> Model:
-        model = recipes.completed_model(request)
-        model.weights = self._models.get(model).weights
+        model = completed_model(request)
+        model.weights = request.weights or self._models.weights_of(model.name)
+        self._models.load(model)
         return model
+
+    def fetch_model(self, request: Model) -> Iterator[Progress]:
+        published = MODELS[completed_model(request).name]
+        loading: concurrent.futures.Future[Model] = concurrent.futures.Future()
+
+        def load() -> None:
+            try:
+                loading.set_result(self.load_model(request))
+            except Exception as error:
+                loading.set_exception(error)
+
+        # A daemon, so that a download never keeps the process from ending.
+        threading.Thread(target=load, daemon=True).start()
+        while not concurrent.futures.wait([loading], _PROGRESS_SECONDS).done:
+            if (fetched := self._models.bytes_fetched.get(request.name)) is None:
+                yield Progress(activity=f"Preparing {published.title}")
+            else:
+                activity, total = f"Downloading {published.title}", published.megabytes
+                yield Progress(activity=activity, done=fetched // 10**6, total=total, unit="MB")
+        loading.result()
 
     def check(self) -> None:
         """Always ready once warm: it depends on nothing."""
 
     def warm_up(self) -> None:
         """Load the kernels, so that the first call is as quick as the rest."""
-        black = np.zeros((2, 2, 3), np.uint8)
-        _describe(layout_of(recipes.named()), black, np.ones((2, 2), np.uint8), 1, None)
+        black, labels = np.zeros((2, 2, 3), np.uint8), np.ones((2, 2), np.uint8)
+        installed.find("appearance").compute(Inputs(black, labels, 1, self._models))
 
-    def _encode(self, model: Model, pictures: list[Raster]) -> Sequence[tuple[Array, Array] | None]:
-        if not model.name or not pictures:
-            return [None] * len(pictures)
-        if all(np.array_equal(rgb, pictures[0]) for rgb in pictures[1:]):
-            key = model.SerializeToString(), pictures[0].tobytes(), pictures[0].shape
-            return [self._encode_one(*key)] * len(pictures)
-        return self._models.get(model).encode(pictures, model.input_size)
-
-    def _tokens_of_one(
-        self, model: bytes, rgb: bytes, shape: tuple[int, ...]
-    ) -> tuple[Array, Array]:
-        named, picture = Model.FromString(model), np.frombuffer(rgb, np.uint8).reshape(shape)
-        return self._models.get(named).encode([picture], named.input_size)[0]
-
-    def _text_vector(self, model: bytes, text: str) -> Array:
-        return self._models.get(Model.FromString(model)).encode_text(text)
+    def _inputs(self, item: pb.DescribeRequest.Item, field: str) -> Inputs:
+        rgb = rasters.rgb_of(item.pixels, f"{field}.pixels")
+        inputs = Inputs(rgb, *rasters.labels_of(item.label_map, f"{field}.label_map"), self._models)
+        if item.HasField("lab"):
+            lab = rasters.planes_of(item.lab, f"{field}.lab")
+            inputs.known_lab[lab.shape[1:]] = lab
+        if item.HasField("tokens"):
+            inputs.tokens = item.tokens
+        return inputs
 
 
-def _describe(
-    layout: Layout, rgb: Raster, labels: Raster, count: int, encoded: tuple[Array, Array] | None
-) -> bytes:
-    from intarsia.descriptor.btc import multilevel_btc
-    from intarsia.descriptor.regions import describe_regions
-    from intarsia.descriptor.rich import describe_richly
-    from intarsia.imaging.planes import lab_planes
-
-    recipe = layout.recipe
-    whole = {
-        features.btc_name(space, level): vector
-        for space in recipe.btc_spaces
-        for level, vector in enumerate(multilevel_btc(rgb, space), start=1)
-    }
-    lab = lab_planes(rgb, *labels.shape)
-    regions = describe_regions(lab, labels, count)
-    if encoded:
-        whole[features.SUBJECT] = encoded[1]
-        meanings = semantic.region_meanings(recipe.model.name, *encoded, labels, count)
-        regions[features.MEANING.name] = meanings
-    # The rest works on a grid of its own, so that a caller's label map may have any size.
-    grid = rasters.fitted(rgb.shape[0], rgb.shape[1], _GRID_SIDE)
-    if grid != labels.shape:
-        lab, labels = lab_planes(rgb, *grid), rasters.resampled(labels, grid)
-    whole[features.SIGNATURE.name] = signature(lab[0])
-    if recipe.descriptors == "rich":
-        btc = whole[features.btc_name(recipes.DEFAULT_SPACE, recipes.BTC_LEVELS[-1])]
-        rich_whole, rich_regions = describe_richly(rgb, lab, labels, count, btc)
-        whole, regions = whole | rich_whole, regions | rich_regions
-    return layout.pack_values(whole, regions)
+@functools.lru_cache(maxsize=32)
+def _resolved(
+    message: bytes, names: tuple[str, ...]
+) -> tuple[Layout, list[tuple[Extractor, Model]]]:
+    """The layout of a recipe's chosen extractors, and what runs for each."""
+    recipe = Recipe.FromString(message)
+    declared = composing.extractors_of(recipe)
+    for name in set(names) - {extractor.name for extractor in declared}:
+        require(False, "extractors", f"the recipe has no {name[:64]!r}")
+    chosen = [e for e in declared if (e.name in names if names else not e.deferred)]
+    recipe.ClearField("extractors")
+    recipe.extractors.extend(chosen)
+    return layout_of(recipe), [(installed.maker_of(e), e.model) for e in chosen]

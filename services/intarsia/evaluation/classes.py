@@ -7,16 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from intarsia import features, queries, recipes
+from intarsia.domain.codes import layout_of
+from intarsia.domain.features import Array
+from intarsia.domain.methods import BTC_LEVELS, BTC_SPACES, btc_method, btc_name
 from intarsia.errors import require
-from intarsia.layout import Array, layout_of
-from intarsia.matching import tables
-from intarsia.matching.plan import method_feature, plan_for
+from intarsia.matching.ranking import tables
+from intarsia.matching.ranking.plan import method_feature, plan_for
 from intarsia.v1.analysis_pb2 import Description
 from intarsia.v1.matching_pb2 import RankRequest
 from intarsia.v1.query_pb2 import Query
 
-ALL_BTC = [features.btc_name(s, level) for s in recipes.BTC_SPACES for level in recipes.BTC_LEVELS]
+ALL_BTC = [btc_name(s, level) for s in BTC_SPACES for level in BTC_LEVELS]
 _CURVE_POINTS = 200
 
 
@@ -35,13 +36,13 @@ def expanded(methods: Sequence[str]) -> list[str]:
     """The methods checked, with `all` standing for `auto` and the forty BTC variants."""
     names = [name for m in methods for name in (["auto", *ALL_BTC] if m == "all" else [m])]
     for name in names:
-        queries.btc_method(name)
+        btc_method(name)
     return list(dict.fromkeys(names))
 
 
 def spaces_for(methods: Sequence[str]) -> list[str]:
     """The colour spaces that the methods need."""
-    return [btc[0] for btc in map(queries.btc_method, methods) if btc]
+    return [btc[0] for btc in map(btc_method, methods) if btc]
 
 
 def seeded_queries(classes: Sequence[str], each: int, seed: int) -> list[int]:
@@ -59,25 +60,27 @@ class Retrieval:
     ) -> None:
         require(len(set(classes)) > 1, "DIR", "needs pictures in two or more folders, one a class")
         self._layout = layout_of(descriptions[0].recipe)
-        self._packed = [self._layout.pack(description, "") for description in descriptions]
-        self._whole = [{f.name: f for f in description.whole} for description in descriptions]
+        self._descriptions = descriptions
+        self._parts = [self._layout.split(description.packed) for description in descriptions]
         self._by_id = np.argsort(ids, kind="stable")
         self._classes, self._sizes = classes, Counter(classes)
         self._class_numbers = np.unique(classes, return_inverse=True)[1]
 
     def measure(self, method: str, asked: Sequence[int], cutoffs: Sequence[int]) -> MethodResult:
         """Each query ranks all images, itself included; those of its class are relevant."""
-        count = len(self._packed)
+        count = len(self._parts)
         places = np.arange(1, count + 1)
         retrieved = np.unique(np.r_[np.linspace(1, count, _CURVE_POINTS).astype(int), places[:20]])
         cutoffs = [min(k, count) for k in cutoffs]
         names = ["mAP", "crossover", *(f"{m}@{k}" for m in "PR" for k in cutoffs)]
         values, curves = [], np.zeros((2, len(retrieved)))
         name = method_feature(method, self._layout)
-        rows = tables.rows_of(self._layout, name, self._packed)
+        rows = tables.rows_of(self._layout, name, self._parts)
         for index in asked:
-            request = RankRequest(query=Query(method=method), whole=[self._whole[index][name]])
-            costs = tables.costs_of(plan_for(request, self._layout).terms[0], rows, count)
+            request = RankRequest(query=Query(method=method), example=self._descriptions[index])
+            costs = tables.costs_of(
+                plan_for(request, self._layout).terms[0], rows, np.zeros(count, np.float32)
+            )
             order = self._by_id[np.argsort(costs[self._by_id], kind="stable")]
             is_relevant = self._class_numbers[order] == self._class_numbers[index]
             found, relevant = np.cumsum(is_relevant), self._sizes[self._classes[index]]

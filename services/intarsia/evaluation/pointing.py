@@ -4,22 +4,19 @@ import functools
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import ndimage
 
-from intarsia import rasters
+from intarsia.domain import rasters
+from intarsia.domain.features import Array
 from intarsia.errors import require
 from intarsia.evaluation.classes import by_class
 from intarsia.evaluation.segments import overlaps, read_mask, scaled_labels
-from intarsia.layout import Array
+from intarsia.rpc.protocols import Catalog
 from intarsia.v1.analysis_pb2 import Point
 from intarsia.v1.catalog_pb2 import GetImageRequest, SearchRequest
 from intarsia.v1.query_pb2 import Box, Query, QueryRegion
-
-if TYPE_CHECKING:
-    from intarsia.catalog.service import CatalogService
 
 METHODS = ("point", "box", "text")
 _HITS = 10
@@ -58,7 +55,7 @@ class Pointing:
 
     def __init__(
         self,
-        catalog: "CatalogService",
+        catalog: Catalog,
         ids: Mapping[Path, str],
         masks: Mapping[Path, Path],
         names: Mapping[int, str],

@@ -11,23 +11,27 @@ from pathlib import Path
 import numpy as np
 from PIL import ImageOps
 
-from intarsia import cores, locations, rasters, recipes
+from intarsia import recipes
 from intarsia.catalog.analysis import Analyser
 from intarsia.catalog.service import CatalogService
+from intarsia.compute import cores
+from intarsia.domain import locations, rasters
+from intarsia.domain.ids import id_of
 from intarsia.errors import require
 from intarsia.evaluation import classes, pointing, segments
 from intarsia.evaluation.classes import MethodResult
-from intarsia.image_ids import id_of
-from intarsia.imaging.decode import Picture, decode
+from intarsia.imaging.decode import Decoded, decode
 from intarsia.imaging.formats import BadImage, UnsupportedFile
-from intarsia.sources.feed import File, feed
-from intarsia.sources.jobs import Observer
-from intarsia.sources.roots import absolute
-from intarsia.sources.walk import Walker
+from intarsia.sources.folders.walk import Walker
 from intarsia.v1.analysis_pb2 import Analysis, Recipe
 from intarsia.v1.catalog_pb2 import IndexResponse
 from intarsia.v1.collection_pb2 import Location, SetRecipeRequest
 from intarsia.wiring import Services, Wiring
+from intarsia.workflows.feeding import File, feed
+from intarsia.workflows.jobs import Observer
+from intarsia.workflows.local import absolute
+from intarsia.workflows.models import Models
+from intarsia.workflows.originals import Originals
 
 _BATCH = 8
 
@@ -55,9 +59,9 @@ class Evaluation:
         self, recipe: Recipe, methods: Sequence[str], cutoffs: Sequence[int], each: int, seed: int
     ) -> None:
         """Whole-image search. `each` seeded queries a class, or with 0 every image."""
-        recipe.btc_spaces.extend(classes.spaces_for(methods))
+        recipe = recipes.with_spaces(recipe, classes.spaces_for(methods))
         paths = [path for path in _files(self.folder) if path.parent != self.folder]
-        found = self._analysed(paths, recipes.completed(recipe))
+        found = self._analysed(paths, recipe)
         names = [locations.shown(os.fsencode(p.relative_to(self.folder).parts[0])) for p in found]
         ids = [image_id for image_id, _ in found.values()]
         retrieval = classes.Retrieval(ids, names, [a.description for _, a in found.values()])
@@ -107,6 +111,8 @@ class Evaluation:
                 if answer.image_id:
                     ids[Path(os.fsdecode(file.location.path))] = answer.image_id
             self.images = len(ids)
+            if "text" in methods:
+                Models(catalog, Originals(Path(scratch))).follow_up(self.observer)
             searcher = pointing.Pointing(catalog, dict(sorted(ids.items())), masks, names)
             targets = list(pointing.targets_in(masks, left_out))
             for method in methods:
@@ -115,9 +121,9 @@ class Evaluation:
 
     @contextlib.contextmanager
     def _catalog_in(self, folder: Path) -> Iterator[CatalogService]:
-        workers = self.services.get("segmentation"), self.services.get("descriptor")
+        workers = self.services.segmentation, self.services.descriptor
         with Services(Wiring(folder)) as scratch:
-            yield CatalogService(*workers, scratch.get("matching"))
+            yield CatalogService(*workers, scratch.matching)
 
     def _class_names(self) -> dict[int, str]:
         listing = self.folder / "classes.txt"
@@ -131,12 +137,12 @@ class Evaluation:
         """Id and analysis of each file that is a picture."""
         self.observer.expect(len(paths))
         with ThreadPoolExecutor(cores.available()) as pool:
-            analyser = Analyser(self.services.get("segmentation"), self.services.get("descriptor"))
+            analyser = Analyser(self.services.segmentation, self.services.descriptor)
 
             def analyse(batch: list[Path]) -> dict[Path, tuple[str, Analysis]]:
                 read = {path: found for path in batch if (found := self._read(path))}
                 pictures = [picture for _, picture in read.values()]
-                analyses = analyser.analyse(pictures, recipe, with_thumbnails=False)
+                analyses = analyser.analyse(pictures, recipe, with_thumbnails=False, packed=True)
                 return {p: (read[p][0], a) for p, a in zip(read, analyses, strict=True)}
 
             batches = (paths[start : start + _BATCH] for start in range(0, len(paths), _BATCH))
@@ -144,7 +150,7 @@ class Evaluation:
         self.images = len(found)
         return found
 
-    def _read(self, path: Path) -> tuple[str, Picture] | None:
+    def _read(self, path: Path) -> tuple[str, Decoded] | None:
         answer, found = IndexResponse(outcome=IndexResponse.OUTCOME_INDEXED), None
         try:
             with path.open("rb") as file:

@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from intarsia.domain.features import Array
+from intarsia.domain.rasters import resampled
 from intarsia.errors import InvalidArgument, require
-from intarsia.layout import Array
-from intarsia.rasters import resampled
 
 
 def read_mask(path: Path) -> Array:

@@ -3,28 +3,22 @@
 import contextlib
 import functools
 import importlib
+import math
+import struct
 import threading
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
 
+from intarsia.domain.limits import DECODED_PIXEL_BUDGET, MAX_PIXELS, MAX_SIDE, WORKING_SIDE
+from intarsia.domain.rasters import fitted
 from intarsia.imaging import formats
 from intarsia.imaging.formats import BadImage, UnsupportedFile
 from intarsia.imaging.normalise import to_working_srgb
-from intarsia.limits import DECODED_PIXEL_BUDGET, MAX_PIXELS, MAX_SIDE, WORKING_SIDE
-from intarsia.rasters import fitted
 from intarsia.v1.analysis_pb2 import Pixels
-
-# Pillow refuses at twice this. Its own default would refuse a 200 MP phone photo.
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
-# Blocks this large go back to the system when freed; smaller ones would stay with each worker.
-Image.core.set_block_size(64 * 2**20)  # type: ignore[attr-defined]
-# Damaged metadata is common, and no reason to clutter a progress bar.
-warnings.filterwarnings("ignore", module=r"PIL\.")
 
 _TOO_LARGE = f"past the limit of {MAX_PIXELS // 10**6} megapixels and {MAX_SIDE:,} pixels a side"
 _TURNS = {
@@ -41,7 +35,7 @@ _DECODER_COST = {"webp": 4, "avif": 3, "heic": 3, "jpeg2000": 5}
 
 
 @dataclass(frozen=True)
-class Picture:
+class Decoded:
     """A working image, and the facts of the file that it came from."""
 
     working: Image.Image
@@ -80,7 +74,7 @@ class _PixelBudget:
 _budget = _PixelBudget(DECODED_PIXEL_BUDGET)
 
 
-def decode(file: IO[bytes], name: str = "") -> Picture:
+def decode(file: IO[bytes], name: str = "") -> Decoded:
     """Decode the first frame of a file; BadImage says why that cannot be done."""
     head = file.read(formats.HEAD_BYTES)
     file.seek(0)
@@ -94,7 +88,10 @@ def decode(file: IO[bytes], name: str = "") -> Picture:
     except BadImage:
         raise
     except Image.DecompressionBombError:
-        raise BadImage(_TOO_LARGE) from None
+        # WebP's and GIF's decoders hold to Pillow's limit, which is the host program's to set.
+        raise BadImage(
+            f"past the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6} megapixels for this format"
+        ) from None
     except MemoryError:
         raise BadImage("too large for this machine's memory") from None
     except UnidentifiedImageError:
@@ -107,6 +104,9 @@ def claimed_size(file: IO[bytes]) -> tuple[int, int] | None:
     """The size in a picture's header, if that can be read."""
     try:
         format_name = formats.sniff(head := file.read(formats.HEAD_BYTES))
+        if format_name == "png":
+            return _png_size(head)
+        file.seek(0)
         return _opened(file, head, format_name).size if format_name else None
     except Exception:  # `decode` will say what is wrong with it.
         return None
@@ -114,25 +114,34 @@ def claimed_size(file: IO[bytes]) -> tuple[int, int] | None:
         file.seek(0)
 
 
+def _png_size(head: bytes) -> tuple[int, int]:
+    return int.from_bytes(head[16:20]), int.from_bytes(head[20:24])
+
+
 def _opened(file: IO[bytes], head: bytes, format_name: str) -> Image.Image:
-    # Merely opening an animated PNG sets up a canvas of the size that it claims.
-    if (
-        format_name == "png"
-        and int.from_bytes(head[16:20]) * int.from_bytes(head[20:24]) > MAX_PIXELS
-    ):
-        raise BadImage(_TOO_LARGE)
-    return Image.open(file, formats=[_decoder(format_name)])
+    if format_name == "png":
+        # Merely opening an animated PNG sets up a canvas of the size that its header claims.
+        if head[12:16] != b"IHDR":
+            raise UnidentifiedImageError
+        if math.prod(_png_size(head)) > MAX_PIXELS:
+            raise BadImage(_TOO_LARGE)
+    # Not `Image.open`, whose limit on pixels is below ours and belongs to the whole program.
+    try:
+        return _decoder(format_name)(file, "")
+    except (SyntaxError, IndexError, TypeError, struct.error):
+        raise UnidentifiedImageError from None
 
 
 @functools.cache
-def _decoder(format_name: str) -> str:
-    pillow_name = formats.FORMATS[format_name][0]
+def _decoder(format_name: str) -> Callable[[IO[bytes], str], Image.Image]:
     if format_name == "heic":
-        importlib.import_module("pillow_heif").register_heif_opener(thumbnails=False)
-    return pillow_name
+        plugin = importlib.import_module("pillow_heif.as_plugin")
+        return cast(Callable[[IO[bytes], str], Image.Image], plugin.HeifImageFile)
+    importlib.import_module(f"PIL.{formats.FORMATS[format_name][0]}ImagePlugin")
+    return Image.OPEN[format_name.upper()][0]
 
 
-def _read(image: Image.Image, format_name: str) -> Picture:
+def _read(image: Image.Image, format_name: str) -> Decoded:
     width, height = image.size
     if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
         raise BadImage(_TOO_LARGE)
@@ -146,6 +155,13 @@ def _read(image: Image.Image, format_name: str) -> Picture:
         held += width * height
     with _budget.hold(held):
         try:
+            if isinstance(image, TiffImagePlugin.TiffImageFile):
+                # Left to make its own canvas, it would hold that to Pillow's limit.
+                stored = (
+                    image.tag_v2[ExifTags.Base.ImageWidth],
+                    image.tag_v2[ExifTags.Base.ImageLength],
+                )
+                image.im = Image.new(image.mode, stored, None).im
             image.load()
             # Read after loading, since the TIFF decoder applies the orientation and drops its tag.
             orientation, taken = _exif_facts(image)
@@ -157,7 +173,7 @@ def _read(image: Image.Image, format_name: str) -> Picture:
         working = working.transpose(_TURNS[orientation])
         if orientation >= 5:
             width, height = height, width
-    return Picture(working, width, height, format_name, taken)
+    return Decoded(working, width, height, format_name, taken)
 
 
 def _is_camera_raw(image: Any) -> bool:

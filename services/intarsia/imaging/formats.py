@@ -7,17 +7,17 @@ from intarsia.errors import InvalidArgument
 
 HEAD_BYTES = 64
 
-# Our name for a format: Pillow's name, media type, and signature.
+# Our name for a format: that of Pillow's plugin, media type, and signature.
 FORMATS = {
-    "jpeg": ("JPEG", "image/jpeg", rb"\xff\xd8\xff"),
-    "png": ("PNG", "image/png", rb"\x89PNG\r\n\x1a\n"),
-    "webp": ("WEBP", "image/webp", rb"RIFF....WEBP"),
-    "avif": ("AVIF", "image/avif", rb"....ftyp(avi[fs]|m[is]f1(....){1,8}?avi[fs])"),
-    "heic": ("HEIF", "image/heic", rb"....ftyp(he[iv][cxms]|m[is]f1)"),
-    "tiff": ("TIFF", "image/tiff", rb"II[*+]\x00(?!....CR\x02)|MM\x00[*+]"),
-    "gif": ("GIF", "image/gif", rb"GIF8[79]a"),
-    "bmp": ("BMP", "image/bmp", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\x00\x00\x00"),
-    "jpeg2000": ("JPEG2000", "image/jp2", rb"\x00\x00\x00\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51"),
+    "jpeg": ("Jpeg", "image/jpeg", rb"\xff\xd8\xff"),
+    "png": ("Png", "image/png", rb"\x89PNG\r\n\x1a\n"),
+    "webp": ("WebP", "image/webp", rb"RIFF....WEBP"),
+    "avif": ("Avif", "image/avif", rb"....ftyp(avi[fs]|m[is]f1(....){1,8}?avi[fs])"),
+    "heic": ("Heif", "image/heic", rb"....ftyp(he[iv][cxms]|m[is]f1)"),
+    "tiff": ("Tiff", "image/tiff", rb"II[*+]\x00(?!....CR\x02)|MM\x00[*+]"),
+    "gif": ("Gif", "image/gif", rb"GIF8[79]a"),
+    "bmp": ("Bmp", "image/bmp", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\x00\x00\x00"),
+    "jpeg2000": ("Jpeg2K", "image/jp2", rb"\x00\x00\x00\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51"),
 }
 ALIASES = {"jpg": "jpeg", "tif": "tiff", "heif": "heic", "jp2": "jpeg2000", "j2k": "jpeg2000"}
 RAW = "camera RAW is not supported"

@@ -105,7 +105,7 @@ def _flattened(colors: Image.Image, alpha: Image.Image) -> Image.Image:
     """The picture on white, as viewers show it; a white drawing goes on black instead."""
     if alpha.getextrema() == (255, 255):
         return colors
-    ink = ImageStat.Stat(colors, alpha)
-    is_white = ink.count[0] > 0 and min(ink.mean) >= _NEARLY_WHITE
+    drawing = ImageStat.Stat(colors, alpha)
+    is_white = drawing.count[0] > 0 and min(drawing.mean) >= _NEARLY_WHITE
     backdrop = Image.new("RGB", colors.size, "black" if is_white else "white")
     return Image.composite(colors, backdrop, alpha)

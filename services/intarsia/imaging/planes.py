@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from intarsia.compute.kernels import Array, Bytes3, Canvas2, Floats2, helper, kernel
 from intarsia.imaging.color import LINEAR_TO_XYZ
-from intarsia.kernels import Array, Bytes3, Canvas2, Floats2, helper, kernel
 
 # Square roots vectorise and powers do not: t^2.4 is t² times a cubic in t^(1/2).
 _HALVES = np.linspace(0.3, 1, 200)

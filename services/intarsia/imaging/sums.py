@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from intarsia.kernels import Array, Bytes2, Floats3, kernel
+from intarsia.compute.kernels import Array, Bytes2, Floats3, kernel
 
 # Columns of the result that come before the planes' own.
 AREA, X, Y, XX, XY, YY, PLANES = range(7)
@@ -49,3 +49,31 @@ def region_means(planes: Floats3, labels: Bytes2, count: int) -> Array:
         for column in range(1, sums.shape[1]):
             sums[region, column] /= max(sums[region, AREA], 1.0)
     return sums[1:]
+
+
+@kernel
+def patch_shares(labels: Bytes2, count: int, side: int) -> Array:
+    """(count, side²): the share of the picture that each region has of each patch of a square grid.
+
+    A pixel is divided bilinearly among the four patches whose centres are nearest.
+    """
+    height, width = labels.shape
+    shares = np.zeros((count + 1, side, side), np.float32)
+    lefts, to_right = np.empty(width, np.uint64), np.empty(width, np.float32)
+    for x in range(width):
+        across = min(max((x + 0.5) * side / width - 0.5, 0.0), side - 1.0)
+        lefts[x], to_right[x] = int(across), across - int(across)
+    last, pixel = np.uint64(side - 1), np.float32(1 / (height * width))
+    for y in range(height):
+        down = min(max((y + 0.5) * side / height - 0.5, 0.0), side - 1.0)
+        top, bottom = np.uint64(down), np.uint64(min(int(down) + 1, side - 1))
+        lower = np.float32(down - int(down)) * pixel
+        upper = pixel - lower
+        for x in range(width):
+            region, left, right_share = labels[y, x], lefts[x], to_right[x]
+            right, left_share = min(left + np.uint64(1), last), np.float32(1) - right_share
+            shares[region, top, left] += upper * left_share
+            shares[region, top, right] += upper * right_share
+            shares[region, bottom, left] += lower * left_share
+            shares[region, bottom, right] += lower * right_share
+    return shares.reshape(count + 1, side * side)[1:]

@@ -6,7 +6,7 @@ import ipaddress
 import threading
 from collections.abc import Iterator
 
-from intarsia import cores
+from intarsia.compute import cores
 from intarsia.errors import InvalidArgument, Overloaded
 
 _CALLS_PER_CORE = 16

@@ -1,22 +1,23 @@
-"""Calls a service over gRPC through the same methods that it has in process."""
+"""A channel to a service, and its methods as typed calls."""
 
 import contextvars
 import json
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import grpc
-from google.protobuf.descriptor import MethodDescriptor
-from google.protobuf.message_factory import GetMessageClass
+from google.protobuf.message import Message
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from intarsia.domain import context
+from intarsia.domain.limits import MAX_MESSAGE_BYTES
 from intarsia.errors import BY_CODE, IntarsiaError, Unavailable, require
-from intarsia.limits import MAX_MESSAGE_BYTES
-from intarsia.rpc import context
-from intarsia.rpc.contracts import CONTRACTS, Access, call_kind, python_name
+from intarsia.rpc.contracts import CONTRACTS, SLOW_CALLS, Access, call_kind
+
+Request = TypeVar("Request", bound=Message)
+Reply = TypeVar("Reply", bound=Message)
 
 _CALL_SECONDS = 120
-_SLOW_CALLS = {"LoadModel", "SetRecipe", "DeleteSource", "FindDuplicates"}
 _SLOW_CALL_SECONDS = 24 * 3600
 _HEALTH_TRIES = 4
 _RETRY = {
@@ -66,8 +67,7 @@ class Remote:
             self._channel = grpc.secure_channel(target, credentials, options)
         else:
             self._channel = grpc.insecure_channel(target, options)
-        for method in contract.methods:
-            setattr(self, python_name(method), self._caller(method))
+        self._methods = contract.methods_by_name
 
     def check(self) -> None:
         """Raise Unavailable unless a replica is ready. Each try goes to the next one."""
@@ -88,13 +88,37 @@ class Remote:
     def close(self) -> None:
         self._channel.close()
 
-    def _caller(self, method: MethodDescriptor) -> Callable[[Any], Any]:
+    def _unary(
+        self, name: str, request: type[Request], reply: type[Reply]
+    ) -> Callable[[Request], Reply]:
+        call = self._caller(name, request, reply)
+        return lambda message: next(call(message))
+
+    def _downstream(
+        self, name: str, request: type[Request], reply: type[Reply]
+    ) -> Callable[[Request], Iterator[Reply]]:
+        return self._caller(name, request, reply)
+
+    def _upstream(
+        self, name: str, request: type[Request], reply: type[Reply]
+    ) -> Callable[[Iterable[Request]], Reply]:
+        call = self._caller(name, request, reply)
+        return lambda messages: next(call(messages))
+
+    def _caller(
+        self, name: str, request_type: type[Request], reply_type: type[Reply]
+    ) -> Callable[[Request | Iterable[Request]], Iterator[Reply]]:
+        method = self._methods[name]
+        assert (method.input_type, method.output_type) == (
+            request_type.DESCRIPTOR,
+            reply_type.DESCRIPTOR,
+        )
         stub = getattr(self._channel, call_kind(method))(
             f"/{method.containing_service.full_name}/{method.name}",
-            GetMessageClass(method.input_type).SerializeToString,
-            GetMessageClass(method.output_type).FromString,
+            request_type.SerializeToString,
+            reply_type.FromString,
         )
-        most = _SLOW_CALL_SECONDS if method.name in _SLOW_CALLS else _CALL_SECONDS
+        most = _SLOW_CALL_SECONDS if method.name in SLOW_CALLS else _CALL_SECONDS
         has_stream = method.client_streaming or method.server_streaming
 
         def replies(request: Any) -> Iterator[Any]:
@@ -113,7 +137,7 @@ class Remote:
                 if method.server_streaming and reply is not None:
                     reply.cancel()
 
-        return replies if method.server_streaming else lambda request: next(replies(request))
+        return replies
 
     def _translated(self, error: grpc.RpcError) -> IntarsiaError:
         code, details = error.code().name, error.details() or ""

@@ -15,6 +15,11 @@ CONTRACTS: dict[str, ServiceDescriptor] = {
     "matching": matching_pb2.DESCRIPTOR.services_by_name["MatchingService"],
     "catalog": catalog_pb2.DESCRIPTOR.services_by_name["CatalogService"],
 }
+# Calls that may take as long as the collection is large, or a download is slow.
+SLOW_CALLS = {
+    "DeleteSource", "FindDuplicates", "ForgetAway", "LoadModel", "MoveFiles", "PutSource",
+    "RemoveFiles", "SetRecipe",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """One gRPC server's life: listening, health, reflection, and draining."""
 
 import contextlib
+import itertools
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -13,13 +14,16 @@ from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from intarsia.domain import context
+from intarsia.domain.limits import MAX_MESSAGE_BYTES
 from intarsia.errors import IntarsiaError, InvalidArgument
-from intarsia.limits import MAX_MESSAGE_BYTES
-from intarsia.rpc import admission, context, metrics
-from intarsia.rpc.contracts import CONTRACTS, Access, call_kind, python_name
+from intarsia.rpc import admission, metrics
+from intarsia.rpc.contracts import CONTRACTS, SLOW_CALLS, Access, call_kind, python_name
 
 LIVENESS = "liveness"
-_SPARE_THREADS = 16
+# For health checks, and for calls whose first message has yet to come. Idle threads are reused.
+_SPARE_THREADS = 512
+_STREAMS_PER_CALL = 8
 _NO_DEADLINE = 10**8
 _OPTIONS = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -45,12 +49,14 @@ class Server:
     ) -> None:
         admission.require_token_beyond_loopback(host, access.token)
         self._host = host
-        self._admission = admission.Admission(capacity)
+        # Each kind of call waits for its own kind, so that no slow or silent one stalls a search.
+        self._quick, self._slow = admission.Admission(capacity), admission.Admission(capacity)
+        self._streams = admission.Admission(_STREAMS_PER_CALL * capacity)
         self._names = [CONTRACTS[name].full_name for name in services]
         self._health = health.HealthServicer()
         self._health.set(LIVENESS, health_pb2.HealthCheckResponse.SERVING)
         self.set_ready(False)
-        threads = capacity + _SPARE_THREADS
+        threads = (2 + _STREAMS_PER_CALL) * capacity + _SPARE_THREADS
         server = grpc.server(
             ThreadPoolExecutor(threads, "grpc"),
             [self._handlers(name, service) for name, service in services.items()],
@@ -105,12 +111,18 @@ class Server:
         return grpc.method_handlers_generic_handler(contract.full_name, handlers)
 
     def _guarded(self, name: str, method: MethodDescriptor, answer: Callable[[Any], Any]) -> Any:
+        lane = self._slow if method.name in SLOW_CALLS else self._quick
+        if method.client_streaming or method.server_streaming:
+            lane = self._streams
+
         def unary(request: Any, call: grpc.ServicerContext) -> Any:
-            with self._call(name, method.name, call):
+            request = _once_begun(request) if method.client_streaming else request
+            with self._call(name, method.name, call), lane.admit():
                 return answer(request)
 
         def streaming(request: Any, call: grpc.ServicerContext) -> Iterator[Any]:
-            with self._call(name, method.name, call):
+            request = _once_begun(request) if method.client_streaming else request
+            with self._call(name, method.name, call), lane.admit():
                 yield from answer(request)
 
         return streaming if method.server_streaming else unary
@@ -121,8 +133,7 @@ class Server:
         given_id = str(dict(call.invocation_metadata()).get(context.REQUEST_ID_HEADER, ""))
         with context.request(given_id, left if left < _NO_DEADLINE else None) as request_id:
             try:
-                with self._admission.admit():
-                    yield
+                yield
                 code = "OK"
             except IntarsiaError as error:
                 code = error.code
@@ -135,6 +146,11 @@ class Server:
                 call.abort(grpc.StatusCode.INTERNAL, f"internal error; see request {request_id}")
             finally:
                 metrics.record(service, method, code, time.perf_counter() - started)
+
+
+def _once_begun(requests: Iterator[Any]) -> Iterator[Any]:
+    """Wait for a stream's first message, so that a silent one takes no place."""
+    return itertools.chain(list(itertools.islice(requests, 1)), requests)
 
 
 class _TokenCheck(grpc.ServerInterceptor):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from intarsia.kernels import Array, Bytes2, helper, kernel
+from intarsia.compute.kernels import Array, Bytes2, helper, kernel
 
 
 @helper

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from intarsia.compute.kernels import Array, Doubles2, Floats3, kernel
+from intarsia.domain.limits import MAX_REGIONS
 from intarsia.imaging.planes import blur_into
 from intarsia.imaging.sums import AREA, PLANES, X, Y, region_means
-from intarsia.kernels import Array, Doubles2, Floats3, kernel
-from intarsia.limits import MAX_REGIONS
 from intarsia.segmentation.components import label_components
 
 f32 = np.float32

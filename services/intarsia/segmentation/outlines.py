@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.measure import find_contours
 
-from intarsia.rasters import Raster
+from intarsia.domain.rasters import Raster
 from intarsia.v1.analysis_pb2 import Outline, Point, Ring
 
 _PAD = 3

@@ -1,15 +1,15 @@
 """The Segmentation service."""
 
 import functools
-import math
 
 import numpy as np
 
-from intarsia import rasters, recipes
-from intarsia.errors import require_range
-from intarsia.limits import MAX_PAGE, MAX_PICTURES_PER_CALL, MAX_REGIONS
-from intarsia.rasters import Raster
-from intarsia.v1.analysis_pb2 import Outline, SegmenterParameters
+from intarsia.domain import rasters, tokens
+from intarsia.domain.features import Array
+from intarsia.domain.limits import MAX_PAGE, MAX_PICTURES_PER_CALL, MAX_REGIONS
+from intarsia.errors import require, require_range
+from intarsia.segmentation import parameters
+from intarsia.v1.analysis_pb2 import Outline, Pixels
 from intarsia.v1.segmentation_pb2 import (
     SegmentRequest,
     SegmentResponse,
@@ -22,11 +22,25 @@ class SegmentationService:
     """Implements protos/intarsia/v1/segmentation.proto."""
 
     def segment(self, request: SegmentRequest) -> SegmentResponse:
-        require_range(len(request.images), "number of images", 0, MAX_PICTURES_PER_CALL)
-        parameters = recipes.completed_segmenter(request.parameters, "parameters")
+        from intarsia.segmentation.segmenters import find_regions
+
+        for field, given in (("images", request.images), ("items", request.items)):
+            require_range(len(given), f"number of {field}", 0, MAX_PICTURES_PER_CALL)
+        chosen = parameters.completed(request.parameters, "parameters")
+        parameters.require_installed(chosen)
+        pictures: list[tuple[Array, Array | None]] = [
+            (_planes(pixels, chosen.long_side, f"images[{index}]"), None)
+            for index, pixels in enumerate(request.images)
+        ]
+        for index, item in enumerate(request.items):
+            field, patches = f"items[{index}]", None
+            if chosen.HasField("model"):
+                require(item.HasField("tokens"), f"{field}.tokens", "is missing")
+                patches = tokens.patches_of(item.tokens, f"{field}.tokens")
+            pictures.append((rasters.planes_of(item.lab, f"{field}.lab"), patches))
         response = SegmentResponse()
-        for index, pixels in enumerate(request.images):
-            labels = _find_regions(rasters.rgb_of(pixels, f"images[{index}]"), parameters)
+        for lab, patches in pictures:
+            labels = find_regions(lab, patches, chosen)
             segmentation = response.segmentations.add(label_map=rasters.to_label_map(labels))
             if request.outlines:
                 segmentation.outlines.extend(
@@ -51,28 +65,15 @@ class SegmentationService:
 
     def warm_up(self) -> None:
         """Load the kernels, so that the first call is as quick as the rest."""
-        labels = _find_regions(np.zeros((2, 2, 3), np.uint8), recipes.named().segmenter)
-        _outline(labels.tobytes(), labels.shape, 1)
+        black = Pixels(width=2, height=2, rgb=bytes(12))
+        self.segment(SegmentRequest(images=[black], parameters=parameters.MERGING, outlines=True))
 
 
-def _find_regions(rgb: Raster, parameters: SegmenterParameters) -> Raster:
+def _planes(pixels: Pixels, long_side: int, field: str) -> Array:
     from intarsia.imaging.planes import lab_planes
-    from intarsia.segmentation import kmc, merging
 
-    width, height = rasters.fitted(rgb.shape[1], rgb.shape[0], parameters.long_side)
-    lab = lab_planes(rgb, height, width)
-    planes, spread = kmc.smoothed(lab, parameters.lightness_weight)
-    rounds, weight, min_area = parameters.rounds, parameters.spatial_weight, parameters.min_area
-    if not (threshold := min(parameters.merge_threshold, 1 - 1e-9)):
-        return kmc.segment(planes, spread, parameters.clusters, rounds, weight, min_area)
-    return merging.merge(
-        merging.pixel_planes(lab, planes),
-        *kmc.fine_regions(planes, spread, rounds, weight),
-        merging.network(),
-        math.log(threshold / (1 - threshold)),
-        min_area,
-        MAX_REGIONS,
-    )
+    rgb = rasters.rgb_of(pixels, field)
+    return lab_planes(rgb, *rasters.fitted(rgb.shape[0], rgb.shape[1], long_side))
 
 
 def _outline(labels: bytes, shape: tuple[int, ...], region: int) -> Outline:

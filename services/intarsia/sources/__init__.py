@@ -1,1 +1,1 @@
-"""Folders and web sites that feed a Catalog."""
+"""Where pictures come from. Each kind of source is a client of the Catalog."""

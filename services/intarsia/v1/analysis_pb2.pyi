@@ -51,6 +51,66 @@ class Pixels(_message.Message):
 Global___Pixels: _TypeAlias = Pixels  # noqa: Y015
 
 @_typing.final
+class LabPlanes(_message.Message):
+    """A picture in CIE L*a*b* (D65), at the size at which it is segmented."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WIDTH_FIELD_NUMBER: _builtins.int
+    HEIGHT_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    width: _builtins.int
+    """Columns."""
+    height: _builtins.int
+    """Rows."""
+    values: _builtins.bytes
+    """The three planes in turn, row by row, as little-endian 32-bit floats."""
+    def __init__(
+        self,
+        *,
+        width: _builtins.int = ...,
+        height: _builtins.int = ...,
+        values: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["height", b"height", "values", b"values", "width", b"width"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LabPlanes: _TypeAlias = LabPlanes  # noqa: Y015
+
+@_typing.final
+class Tokens(_message.Message):
+    """What a model sees in each patch of a picture."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SIDE_FIELD_NUMBER: _builtins.int
+    PATCHES_FIELD_NUMBER: _builtins.int
+    WHOLE_FIELD_NUMBER: _builtins.int
+    side: _builtins.int
+    """Patches along each side of the picture, at most 40."""
+    patches: _builtins.bytes
+    """64 bytes a patch, row by row: 128 values of 4 bits; see docs/storage.md."""
+    whole: _builtins.bytes
+    """The model's vector of the whole picture, as little-endian 16-bit floats."""
+    def __init__(
+        self,
+        *,
+        side: _builtins.int = ...,
+        patches: _builtins.bytes = ...,
+        whole: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["patches", b"patches", "side", b"side", "whole", b"whole"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Tokens: _TypeAlias = Tokens  # noqa: Y015
+
+@_typing.final
 class LabelMap(_message.Message):
     """The region of each pixel. It covers the whole image, at a scale of its own."""
 
@@ -179,6 +239,8 @@ class SegmenterParameters(_message.Message):
     LIGHTNESS_WEIGHT_FIELD_NUMBER: _builtins.int
     MIN_AREA_FIELD_NUMBER: _builtins.int
     MERGE_THRESHOLD_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    WEIGHTS_FIELD_NUMBER: _builtins.int
     long_side: _builtins.int
     """Long side at which the image is segmented, 16 to 512 pixels."""
     clusters: _builtins.int
@@ -195,6 +257,12 @@ class SegmenterParameters(_message.Message):
     """Above 0, KMC starts from a fine grid and neighbours are merged until the weakest boundary
     left is this likely to be a real one. Up to 1; higher gives fewer regions.
     """
+    weights: _builtins.str
+    """Hash of the fitted weights that judge boundaries. Empty stands for the installed ones."""
+    @_builtins.property
+    def model(self) -> Global___Model:
+        """Merge by the tokens of this model too, so that regions are things."""
+
     def __init__(
         self,
         *,
@@ -205,10 +273,12 @@ class SegmenterParameters(_message.Message):
         lightness_weight: _builtins.float | None = ...,
         min_area: _builtins.float | None = ...,
         merge_threshold: _builtins.float | None = ...,
+        model: Global___Model | None = ...,
+        weights: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_clusters", b"_clusters", "_lightness_weight", b"_lightness_weight", "_long_side", b"_long_side", "_merge_threshold", b"_merge_threshold", "_min_area", b"_min_area", "_rounds", b"_rounds", "_spatial_weight", b"_spatial_weight", "clusters", b"clusters", "lightness_weight", b"lightness_weight", "long_side", b"long_side", "merge_threshold", b"merge_threshold", "min_area", b"min_area", "rounds", b"rounds", "spatial_weight", b"spatial_weight"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_clusters", b"_clusters", "_lightness_weight", b"_lightness_weight", "_long_side", b"_long_side", "_merge_threshold", b"_merge_threshold", "_min_area", b"_min_area", "_rounds", b"_rounds", "_spatial_weight", b"_spatial_weight", "clusters", b"clusters", "lightness_weight", b"lightness_weight", "long_side", b"long_side", "merge_threshold", b"merge_threshold", "min_area", b"min_area", "model", b"model", "rounds", b"rounds", "spatial_weight", b"spatial_weight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_clusters", b"_clusters", "_lightness_weight", b"_lightness_weight", "_long_side", b"_long_side", "_merge_threshold", b"_merge_threshold", "_min_area", b"_min_area", "_rounds", b"_rounds", "_spatial_weight", b"_spatial_weight", "clusters", b"clusters", "lightness_weight", b"lightness_weight", "long_side", b"long_side", "merge_threshold", b"merge_threshold", "min_area", b"min_area", "rounds", b"rounds", "spatial_weight", b"spatial_weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_clusters", b"_clusters", "_lightness_weight", b"_lightness_weight", "_long_side", b"_long_side", "_merge_threshold", b"_merge_threshold", "_min_area", b"_min_area", "_rounds", b"_rounds", "_spatial_weight", b"_spatial_weight", "clusters", b"clusters", "lightness_weight", b"lightness_weight", "long_side", b"long_side", "merge_threshold", b"merge_threshold", "min_area", b"min_area", "model", b"model", "rounds", b"rounds", "spatial_weight", b"spatial_weight", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__clusters: _TypeAlias = _typing.Literal["clusters"]  # noqa: Y015
     _WhichOneofArgType__clusters: _TypeAlias = _typing.Literal["_clusters", b"_clusters"]  # noqa: Y015
@@ -250,30 +320,207 @@ class Model(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     WEIGHTS_FIELD_NUMBER: _builtins.int
     INPUT_SIZE_FIELD_NUMBER: _builtins.int
+    INT8_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`dinov2` or `siglip`."""
     weights: _builtins.str
     """Hash of the weights that made the vectors."""
     input_size: _builtins.int
     """Side of the model's square input, in pixels."""
+    int8: _builtins.bool
+    """Run it in int8, which is about three times as fast as float32."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         weights: _builtins.str = ...,
         input_size: _builtins.int = ...,
+        int8: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["input_size", b"input_size", "name", b"name", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["input_size", b"input_size", "int8", b"int8", "name", b"name", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Model: _TypeAlias = Model  # noqa: Y015
 
 @_typing.final
+class FeatureSpec(_message.Message):
+    """How one feature is kept and compared. `low`, `step` and `scale` hold one number, or one a value."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    WIDTH_FIELD_NUMBER: _builtins.int
+    LOW_FIELD_NUMBER: _builtins.int
+    STEP_FIELD_NUMBER: _builtins.int
+    SCALE_FIELD_NUMBER: _builtins.int
+    CODE_BYTES_FIELD_NUMBER: _builtins.int
+    UNRANKED_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """A region feature's name starts with its facet, as in `color.mean`."""
+    width: _builtins.int
+    """Its number of values."""
+    code_bytes: _builtins.int
+    """1, or 2 for a feature of the whole image that needs finer steps."""
+    unranked: _builtins.bool
+    """True if no search ranks by it."""
+    @_builtins.property
+    def low(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The least value."""
+
+    @_builtins.property
+    def step(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """A value is kept as a whole number of these steps above `low`: its code."""
+
+    @_builtins.property
+    def scale(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The difference that makes a distance of 1."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        width: _builtins.int = ...,
+        low: _abc.Iterable[_builtins.float] | None = ...,
+        step: _abc.Iterable[_builtins.float] | None = ...,
+        scale: _abc.Iterable[_builtins.float] | None = ...,
+        code_bytes: _builtins.int = ...,
+        unranked: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code_bytes", b"code_bytes", "low", b"low", "name", b"name", "scale", b"scale", "step", b"step", "unranked", b"unranked", "width", b"width"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FeatureSpec: _TypeAlias = FeatureSpec  # noqa: Y015
+
+@_typing.final
+class FacetSpec(_message.Message):
+    """What an extractor says of one facet. A later extractor of a recipe overrides what it sets."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    DEFAULT_WEIGHT_FIELD_NUMBER: _builtins.int
+    PAINTED_WEIGHT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Such as `color`."""
+    summary: _builtins.str
+    """What it compares, in a few words."""
+    default_weight: _builtins.float
+    """The weight used where a query gives none."""
+    painted_weight: _builtins.float
+    """The same for painted regions."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        summary: _builtins.str | None = ...,
+        default_weight: _builtins.float | None = ...,
+        painted_weight: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_default_weight", b"_default_weight", "_painted_weight", b"_painted_weight", "_summary", b"_summary", "default_weight", b"default_weight", "painted_weight", b"painted_weight", "summary", b"summary"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_default_weight", b"_default_weight", "_painted_weight", b"_painted_weight", "_summary", b"_summary", "default_weight", b"default_weight", "name", b"name", "painted_weight", b"painted_weight", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__default_weight: _TypeAlias = _typing.Literal["default_weight"]  # noqa: Y015
+    _WhichOneofArgType__default_weight: _TypeAlias = _typing.Literal["_default_weight", b"_default_weight"]  # noqa: Y015
+    _WhichOneofReturnType__painted_weight: _TypeAlias = _typing.Literal["painted_weight"]  # noqa: Y015
+    _WhichOneofArgType__painted_weight: _TypeAlias = _typing.Literal["_painted_weight", b"_painted_weight"]  # noqa: Y015
+    _WhichOneofReturnType__summary: _TypeAlias = _typing.Literal["summary"]  # noqa: Y015
+    _WhichOneofArgType__summary: _TypeAlias = _typing.Literal["_summary", b"_summary"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__default_weight) -> _WhichOneofReturnType__default_weight | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__painted_weight) -> _WhichOneofReturnType__painted_weight | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__summary) -> _WhichOneofReturnType__summary | None: ...
+
+Global___FacetSpec: _TypeAlias = FacetSpec  # noqa: Y015
+
+@_typing.final
+class Extractor(_message.Message):
+    """One maker of features. A request need only name it; the Catalog fills in the rest."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    WEIGHTS_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    WHOLE_FIELD_NUMBER: _builtins.int
+    REGIONS_FIELD_NUMBER: _builtins.int
+    FACETS_FIELD_NUMBER: _builtins.int
+    AUTO_FEATURE_FIELD_NUMBER: _builtins.int
+    TEXT_FEATURE_FIELD_NUMBER: _builtins.int
+    THUMBNAIL_SUFFICES_FIELD_NUMBER: _builtins.int
+    DEFERRED_FIELD_NUMBER: _builtins.int
+    MAKES_TOKENS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Such as `appearance`, `dinov2` or `btc:hsv`."""
+    version: _builtins.int
+    """Rises whenever its codes change; 0 stands for the newest."""
+    weights: _builtins.str
+    """Hash of its fitted weights, if it has any."""
+    auto_feature: _builtins.str
+    """The feature that it offers as the method `auto`. The recipe's last offer counts."""
+    text_feature: _builtins.str
+    """The feature that compares with words."""
+    thumbnail_suffices: _builtins.bool
+    """True if adding it to a collection needs no originals."""
+    deferred: _builtins.bool
+    """True if an image is stored and found before it has these codes, which follow later."""
+    makes_tokens: _builtins.bool
+    """True if it makes an analysis's Tokens."""
+    @_builtins.property
+    def model(self) -> Global___Model:
+        """The model that it runs, if any."""
+
+    @_builtins.property
+    def whole(self) -> _containers.RepeatedCompositeFieldContainer[Global___FeatureSpec]:
+        """Its features of the whole image."""
+
+    @_builtins.property
+    def regions(self) -> _containers.RepeatedCompositeFieldContainer[Global___FeatureSpec]:
+        """Its features of each region."""
+
+    @_builtins.property
+    def facets(self) -> _containers.RepeatedCompositeFieldContainer[Global___FacetSpec]:
+        """Its facets and their default weights."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        version: _builtins.int = ...,
+        weights: _builtins.str = ...,
+        model: Global___Model | None = ...,
+        whole: _abc.Iterable[Global___FeatureSpec] | None = ...,
+        regions: _abc.Iterable[Global___FeatureSpec] | None = ...,
+        facets: _abc.Iterable[Global___FacetSpec] | None = ...,
+        auto_feature: _builtins.str = ...,
+        text_feature: _builtins.str = ...,
+        thumbnail_suffices: _builtins.bool = ...,
+        deferred: _builtins.bool = ...,
+        makes_tokens: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["auto_feature", b"auto_feature", "deferred", b"deferred", "facets", b"facets", "makes_tokens", b"makes_tokens", "model", b"model", "name", b"name", "regions", b"regions", "text_feature", b"text_feature", "thumbnail_suffices", b"thumbnail_suffices", "version", b"version", "weights", b"weights", "whole", b"whole"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Extractor: _TypeAlias = Extractor  # noqa: Y015
+
+@_typing.final
 class Recipe(_message.Message):
-    """Everything that decides an image's descriptors. Vectors of different recipes are never compared."""
+    """A segmenter and a list of extractors. Codes are compared only with those of the same extractor,
+    version and weights. `descriptors`, `btc_spaces` and `model` choose the usual extractors.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -281,6 +528,7 @@ class Recipe(_message.Message):
     DESCRIPTORS_FIELD_NUMBER: _builtins.int
     BTC_SPACES_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
+    EXTRACTORS_FIELD_NUMBER: _builtins.int
     descriptors: _builtins.str
     """The set of descriptors: `paper` or `rich`."""
     @_builtins.property
@@ -295,6 +543,10 @@ class Recipe(_message.Message):
     def model(self) -> Global___Model:
         """The model behind the `semantic` facet, if any."""
 
+    @_builtins.property
+    def extractors(self) -> _containers.RepeatedCompositeFieldContainer[Global___Extractor]:
+        """Every extractor, in the order of its codes. A request need only list further ones."""
+
     def __init__(
         self,
         *,
@@ -302,10 +554,11 @@ class Recipe(_message.Message):
         descriptors: _builtins.str = ...,
         btc_spaces: _abc.Iterable[_builtins.str] | None = ...,
         model: Global___Model | None = ...,
+        extractors: _abc.Iterable[Global___Extractor] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "segmenter", b"segmenter"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["btc_spaces", b"btc_spaces", "descriptors", b"descriptors", "model", b"model", "segmenter", b"segmenter"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["btc_spaces", b"btc_spaces", "descriptors", b"descriptors", "extractors", b"extractors", "model", b"model", "segmenter", b"segmenter"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -356,7 +609,7 @@ class Description(_message.Message):
     """Instead of `whole` and `regions`: the same values as stores keep them; see docs/storage.md."""
     @_builtins.property
     def recipe(self) -> Global___Recipe:
-        """The recipe that made them."""
+        """The recipe that made them, less the extractors whose codes are not here."""
 
     @_builtins.property
     def whole(self) -> _containers.RepeatedCompositeFieldContainer[Global___Feature]:
@@ -393,6 +646,7 @@ class Analysis(_message.Message):
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     THUMBNAIL_FIELD_NUMBER: _builtins.int
     FROM_THUMBNAIL_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
     thumbnail: _builtins.bytes
     """A JPEG without metadata, long side at most 384. Boxes are described from it."""
     from_thumbnail: _builtins.bool
@@ -405,6 +659,10 @@ class Analysis(_message.Message):
     def description(self) -> Global___Description:
         """Its descriptors."""
 
+    @_builtins.property
+    def tokens(self) -> Global___Tokens:
+        """The model's tokens, if the recipe keeps any. Boxes are described from them too."""
+
     def __init__(
         self,
         *,
@@ -412,10 +670,11 @@ class Analysis(_message.Message):
         description: Global___Description | None = ...,
         thumbnail: _builtins.bytes = ...,
         from_thumbnail: _builtins.bool = ...,
+        tokens: Global___Tokens | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "label_map", b"label_map"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "label_map", b"label_map", "tokens", b"tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "from_thumbnail", b"from_thumbnail", "label_map", b"label_map", "thumbnail", b"thumbnail"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "from_thumbnail", b"from_thumbnail", "label_map", b"label_map", "thumbnail", b"thumbnail", "tokens", b"tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -49,8 +49,8 @@ class IndexRequest(_message.Message):
     image_id: _builtins.str
     """Without data: add the location to this stored image."""
     reindex: _builtins.bool
-    """With `image_id`: analyse that image by the recipe that a reindex is heading for, from
-    `data` if that is its original, or else from its thumbnail.
+    """With `image_id`: add what that outdated image lacks, from `data` if that is its original,
+    or else from its thumbnail.
     """
     @_builtins.property
     def location(self) -> _collection_pb2.Location:
@@ -99,7 +99,7 @@ class IndexResponse(_message.Message):
         OUTCOME_UNSUPPORTED: IndexResponse._Outcome.ValueType  # 4
         """No supported picture."""
         OUTCOME_REMOVED: IndexResponse._Outcome.ValueType  # 5
-        """Kept out by RemoveImages."""
+        """Kept out by a removal or an exclusion."""
 
     class Outcome(_Outcome, metaclass=_OutcomeEnumTypeWrapper):
         """The possible ends."""
@@ -115,7 +115,7 @@ class IndexResponse(_message.Message):
     OUTCOME_UNSUPPORTED: IndexResponse.Outcome.ValueType  # 4
     """No supported picture."""
     OUTCOME_REMOVED: IndexResponse.Outcome.ValueType  # 5
-    """Kept out by RemoveImages."""
+    """Kept out by a removal or an exclusion."""
 
     KEY_FIELD_NUMBER: _builtins.int
     OUTCOME_FIELD_NUMBER: _builtins.int
@@ -206,6 +206,7 @@ class GetImageRequest(_message.Message):
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     THUMBNAIL_FIELD_NUMBER: _builtins.int
     REGIONS_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Its id."""
     label_map: _builtins.bool
@@ -216,6 +217,8 @@ class GetImageRequest(_message.Message):
     """Include the thumbnail."""
     regions: _builtins.bool
     """Include the regions in plain terms, with outlines."""
+    tokens: _builtins.bool
+    """Include the model's tokens, if the recipe keeps any."""
     def __init__(
         self,
         *,
@@ -224,10 +227,11 @@ class GetImageRequest(_message.Message):
         description: _builtins.bool = ...,
         thumbnail: _builtins.bool = ...,
         regions: _builtins.bool = ...,
+        tokens: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "id", b"id", "label_map", b"label_map", "regions", b"regions", "thumbnail", b"thumbnail"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "id", b"id", "label_map", b"label_map", "regions", b"regions", "thumbnail", b"thumbnail", "tokens", b"tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

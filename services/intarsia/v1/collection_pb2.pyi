@@ -54,6 +54,7 @@ class Location(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     PAGE_FIELD_NUMBER: _builtins.int
     IS_LINK_FIELD_NUMBER: _builtins.int
+    AWAY_FIELD_NUMBER: _builtins.int
     source: _builtins.str
     """Id of the source; `api` if left empty."""
     path: _builtins.bytes
@@ -64,6 +65,8 @@ class Location(_message.Message):
     """Changes when the file does, as size and modification time or an ETag do."""
     is_link: _builtins.bool
     """True if the path leads through a symbolic link, so that it is no copy of its own."""
+    away: _builtins.bool
+    """Set by the server: the drive or folder that holds it was not there at the last scan."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The caller's own labels, such as a catalogue number. Their values are searched as words."""
@@ -82,10 +85,11 @@ class Location(_message.Message):
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         page: Global___Page | None = ...,
         is_link: _builtins.bool = ...,
+        away: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["page", b"page"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "is_link", b"is_link", "labels", b"labels", "page", b"page", "path", b"path", "source", b"source", "stamp", b"stamp"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "away", b"away", "is_link", b"is_link", "labels", b"labels", "page", b"page", "path", b"path", "source", b"source", "stamp", b"stamp"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -135,6 +139,7 @@ class Image(_message.Message):
     TAKEN_FIELD_NUMBER: _builtins.int
     INDEXED_FIELD_NUMBER: _builtins.int
     LOCATIONS_FIELD_NUMBER: _builtins.int
+    LOCATION_COUNT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The first 32 hexadecimal digits of the file's BLAKE3 hash."""
     width: _builtins.int
@@ -145,6 +150,8 @@ class Image(_message.Message):
     """Size of the file, in bytes."""
     format: _builtins.str
     """`jpeg`, `png`, `webp`, `avif`, `heic`, `tiff`, `gif`, `bmp` or `jpeg2000`."""
+    location_count: _builtins.int
+    """How many locations it has in all. ListLocations has the rest."""
     @_builtins.property
     def taken(self) -> _timestamp_pb2.Timestamp:
         """The camera's clock, read as UTC. Unset if unknown."""
@@ -155,7 +162,7 @@ class Image(_message.Message):
 
     @_builtins.property
     def locations(self) -> _containers.RepeatedCompositeFieldContainer[Global___Location]:
-        """Where it was found, ordered by source and path."""
+        """Where it was found: the first 100 by source and path, and of those the ones that are away last."""
 
     def __init__(
         self,
@@ -168,10 +175,11 @@ class Image(_message.Message):
         taken: _timestamp_pb2.Timestamp | None = ...,
         indexed: _timestamp_pb2.Timestamp | None = ...,
         locations: _abc.Iterable[Global___Location] | None = ...,
+        location_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["indexed", b"indexed", "taken", b"taken"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["file_size", b"file_size", "format", b"format", "height", b"height", "id", b"id", "indexed", b"indexed", "locations", b"locations", "taken", b"taken", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file_size", b"file_size", "format", b"format", "height", b"height", "id", b"id", "indexed", b"indexed", "location_count", b"location_count", "locations", b"locations", "taken", b"taken", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -219,6 +227,10 @@ class Source(_message.Message):
     ADDRESS_FIELD_NUMBER: _builtins.int
     MACHINE_FIELD_NUMBER: _builtins.int
     REMOVED_PATHS_FIELD_NUMBER: _builtins.int
+    MOUNTS_FIELD_NUMBER: _builtins.int
+    AWAY_FIELD_NUMBER: _builtins.int
+    REMOVALS_FIELD_NUMBER: _builtins.int
+    IMPORTED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Stays the same when a drive is mounted elsewhere."""
     kind: _builtins.str
@@ -229,9 +241,25 @@ class Source(_message.Message):
     """The root as text to show."""
     machine: _builtins.str
     """The machine that holds a folder."""
+    imported: _builtins.bool
+    """True for a folder that came in a backup, until it is scanned."""
     @_builtins.property
     def removed_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
-        """Paths within it that were removed, and that scans leave out. An empty path is all of it."""
+        """Paths within it that were removed, and that scans leave out. An empty path is all of it.
+        PutSource adds to them, and only RemoveFiles lifts one.
+        """
+
+    @_builtins.property
+    def mounts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Mount]:
+        """A folder's root, and the mount points and linked folders under it, as last seen."""
+
+    @_builtins.property
+    def away(self) -> _containers.RepeatedCompositeFieldContainer[Global___Away]:
+        """The parts whose files were not there at the last scan, and are kept."""
+
+    @_builtins.property
+    def removals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Removal]:
+        """Set by the server: its removals and exclusions."""
 
     def __init__(
         self,
@@ -242,14 +270,160 @@ class Source(_message.Message):
         address: _builtins.str = ...,
         machine: _builtins.str = ...,
         removed_paths: _abc.Iterable[_builtins.bytes] | None = ...,
+        mounts: _abc.Iterable[Global___Mount] | None = ...,
+        away: _abc.Iterable[Global___Away] | None = ...,
+        removals: _abc.Iterable[Global___Removal] | None = ...,
+        imported: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "id", b"id", "kind", b"kind", "machine", b"machine", "removed_paths", b"removed_paths", "root", b"root"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "away", b"away", "id", b"id", "imported", b"imported", "kind", b"kind", "machine", b"machine", "mounts", b"mounts", "removals", b"removals", "removed_paths", b"removed_paths", "root", b"root"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Source: _TypeAlias = Source  # noqa: Y015
+
+@_typing.final
+class Mount(_message.Message):
+    """A folder through which a source reaches a drive."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    IDENTITY_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    path: _builtins.bytes
+    """Its path within the source; empty for the root."""
+    identity: _builtins.str
+    """Tells this drive and folder from others, as far as the system can."""
+    target: _builtins.bytes
+    """Its absolute path with links resolved."""
+    def __init__(
+        self,
+        *,
+        path: _builtins.bytes = ...,
+        identity: _builtins.str = ...,
+        target: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity", "path", b"path", "target", b"target"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Mount: _TypeAlias = Mount  # noqa: Y015
+
+@_typing.final
+class Away(_message.Message):
+    """A part of a source that is out of reach."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    path: _builtins.bytes
+    """Its path within the source; empty for all of it."""
+    reason: _builtins.str
+    """What the scan found there instead, such as `is missing`."""
+    files: _builtins.int
+    """The images' files under it."""
+    def __init__(
+        self,
+        *,
+        path: _builtins.bytes = ...,
+        reason: _builtins.str = ...,
+        files: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "path", b"path", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Away: _TypeAlias = Away  # noqa: Y015
+
+@_typing.final
+class Removal(_message.Message):
+    """Keeps something out of the collection: a folder, names that match a pattern, or an image."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    PATTERN_FIELD_NUMBER: _builtins.int
+    FOLDER_FIELD_NUMBER: _builtins.int
+    LIFTED_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    LANDMARKS_FIELD_NUMBER: _builtins.int
+    IMAGE_ID_FIELD_NUMBER: _builtins.int
+    source: _builtins.str
+    """Id of the source."""
+    path: _builtins.bytes
+    """The folder within it; empty for all of it."""
+    pattern: _builtins.str
+    """If set, a glob: only what matches it under `path` is kept out."""
+    folder: _builtins.bytes
+    """The folder's absolute path when the pattern was given, which absolute patterns go on matching."""
+    lifted: _builtins.bool
+    """True once undone. The record stays, so that an older backup does not bring the removal back."""
+    id: _builtins.str
+    """Shared by the records of one removed folder: its paths, and the images that it held."""
+    image_id: _builtins.str
+    """Instead of a source: the image that is kept out under any name."""
+    @_builtins.property
+    def landmarks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Location]:
+        """A few of the folder's files, by which a scan knows it under another name."""
+
+    def __init__(
+        self,
+        *,
+        source: _builtins.str = ...,
+        path: _builtins.bytes = ...,
+        pattern: _builtins.str = ...,
+        folder: _builtins.bytes = ...,
+        lifted: _builtins.bool = ...,
+        id: _builtins.str = ...,
+        landmarks: _abc.Iterable[Global___Location] | None = ...,
+        image_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["folder", b"folder", "id", b"id", "image_id", b"image_id", "landmarks", b"landmarks", "lifted", b"lifted", "path", b"path", "pattern", b"pattern", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Removal: _TypeAlias = Removal  # noqa: Y015
+
+@_typing.final
+class Removed(_message.Message):
+    """What a removal did."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ADDRESSES_FIELD_NUMBER: _builtins.int
+    STILL_AT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def addresses(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Every location that left."""
+
+    @_builtins.property
+    def still_at(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Files outside a removed folder that hold one of its pictures, which therefore stays."""
+
+    def __init__(
+        self,
+        *,
+        addresses: _abc.Iterable[_builtins.str] | None = ...,
+        still_at: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["addresses", b"addresses", "still_at", b"still_at"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Removed: _TypeAlias = Removed  # noqa: Y015
 
 @_typing.final
 class SkippedFile(_message.Message):
@@ -325,6 +499,7 @@ class Progress(_message.Message):
     DONE_FIELD_NUMBER: _builtins.int
     TOTAL_FIELD_NUMBER: _builtins.int
     UPDATED_FIELD_NUMBER: _builtins.int
+    UNIT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Chosen by the job."""
     activity: _builtins.str
@@ -333,6 +508,8 @@ class Progress(_message.Message):
     """Items finished."""
     total: _builtins.int
     """Items in all; 0 while unknown."""
+    unit: _builtins.str
+    """What is counted, such as `MB`; empty for files."""
     @_builtins.property
     def updated(self) -> _timestamp_pb2.Timestamp:
         """Set by the server. A job that is silent for 15 seconds counts as ended."""
@@ -345,10 +522,11 @@ class Progress(_message.Message):
         done: _builtins.int = ...,
         total: _builtins.int = ...,
         updated: _timestamp_pb2.Timestamp | None = ...,
+        unit: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["updated", b"updated"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "done", b"done", "id", b"id", "total", b"total", "updated", b"updated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "done", b"done", "id", b"id", "total", b"total", "unit", b"unit", "updated", b"updated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -365,7 +543,7 @@ class Facet(_message.Message):
     SUMMARY_FIELD_NUMBER: _builtins.int
     PAINTED_WEIGHT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """`color`, `texture`, `shape`, `position` or `semantic`."""
+    """Such as `color`, `texture`, `shape`, `position` or `semantic`."""
     default_weight: _builtins.float
     """The weight used where a query gives none."""
     summary: _builtins.str
@@ -550,6 +728,8 @@ class Status(_message.Message):
     SOURCES_FIELD_NUMBER: _builtins.int
     STORE_FIELD_NUMBER: _builtins.int
     FORMAT_VERSION_FIELD_NUMBER: _builtins.int
+    INCOMPLETE_FIELD_NUMBER: _builtins.int
+    POSTPONED_RECIPE_FIELD_NUMBER: _builtins.int
     images: _builtins.int
     """Images that can be found."""
     indexing: _builtins.bool
@@ -562,6 +742,8 @@ class Status(_message.Message):
     """`embedded` or `elasticsearch`."""
     format_version: _builtins.int
     """Version of the store's format."""
+    incomplete: _builtins.int
+    """Images that still lack the codes of a deferred extractor, and so cannot be found by words."""
     @_builtins.property
     def jobs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Progress]:
         """The running jobs."""
@@ -582,6 +764,10 @@ class Status(_message.Message):
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Source]:
         """Folders and sites."""
 
+    @_builtins.property
+    def postponed_recipe(self) -> _analysis_pb2.Recipe:
+        """The recipe that the collection will change to once its models can be fetched."""
+
     def __init__(
         self,
         *,
@@ -596,10 +782,12 @@ class Status(_message.Message):
         sources: _abc.Iterable[Global___Source] | None = ...,
         store: _builtins.str = ...,
         format_version: _builtins.int = ...,
+        incomplete: _builtins.int = ...,
+        postponed_recipe: _analysis_pb2.Recipe | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["next_recipe", b"next_recipe", "recipe", b"recipe"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["next_recipe", b"next_recipe", "postponed_recipe", b"postponed_recipe", "recipe", b"recipe"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["facets", b"facets", "failed", b"failed", "format_version", b"format_version", "images", b"images", "indexing", b"indexing", "jobs", b"jobs", "next_recipe", b"next_recipe", "recipe", b"recipe", "sources", b"sources", "store", b"store", "unsupported", b"unsupported"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["facets", b"facets", "failed", b"failed", "format_version", b"format_version", "images", b"images", "incomplete", b"incomplete", "indexing", b"indexing", "jobs", b"jobs", "next_recipe", b"next_recipe", "postponed_recipe", b"postponed_recipe", "recipe", b"recipe", "sources", b"sources", "store", b"store", "unsupported", b"unsupported"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -625,7 +813,7 @@ class ListImagesRequest(_message.Message):
     page_token: _builtins.str
     """`next_page_token` of the page before."""
     outdated: _builtins.bool
-    """Only images that lack an analysis by the recipe that a reindex is heading for."""
+    """Only images that lack codes: of the recipe that a reindex is heading for, or else deferred ones."""
     @_builtins.property
     def filter(self) -> Global___Filter:
         """Which images."""
@@ -858,22 +1046,194 @@ class PutSourceRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SOURCE_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def source(self) -> Global___Source:
         """The source."""
+
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """If any are given, its stored `mounts` and `away` outside these paths stay as they are."""
 
     def __init__(
         self,
         *,
         source: Global___Source | None = ...,
+        scopes: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["scopes", b"scopes", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PutSourceRequest: _TypeAlias = PutSourceRequest  # noqa: Y015
+
+@_typing.final
+class MoveFilesRequest(_message.Message):
+    """Hands files from one source to another, which keeps its own where both have a path."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    TO_SOURCE_FIELD_NUMBER: _builtins.int
+    TO_PATH_FIELD_NUMBER: _builtins.int
+    TO_MARKS_FIELD_NUMBER: _builtins.int
+    source: _builtins.str
+    """Id of the source that has them. It is forgotten if all its files go."""
+    path: _builtins.bytes
+    """The folder within it; empty for all of it."""
+    to_source: _builtins.str
+    """Id of the source that gets them, with their removals and exclusions."""
+    to_path: _builtins.bytes
+    """The folder's path there."""
+    to_marks: _builtins.str
+    """For the files' stamps: the marks of the folders in `to_path`; see docs/storage.md."""
+    def __init__(
+        self,
+        *,
+        source: _builtins.str = ...,
+        path: _builtins.bytes = ...,
+        to_source: _builtins.str = ...,
+        to_path: _builtins.bytes = ...,
+        to_marks: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "source", b"source", "to_marks", b"to_marks", "to_path", b"to_path", "to_source", b"to_source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MoveFilesRequest: _TypeAlias = MoveFilesRequest  # noqa: Y015
+
+@_typing.final
+class ForgetAwayRequest(_message.Message):
+    """Forgets files that are away. They come back if a scan finds them again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    source: _builtins.str
+    """Id of the source; empty for every source."""
+    path: _builtins.bytes
+    """Only those at or under this path within it."""
+    def __init__(
+        self,
+        *,
+        source: _builtins.str = ...,
+        path: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForgetAwayRequest: _TypeAlias = ForgetAwayRequest  # noqa: Y015
+
+@_typing.final
+class ListLocationsRequest(_message.Message):
+    """Asks for a page of an image's locations."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IMAGE_ID_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    image_id: _builtins.str
+    """The image's id."""
+    page_size: _builtins.int
+    """1 to 1,000; default 100."""
+    page_token: _builtins.str
+    """`next_page_token` of the page before."""
+    def __init__(
+        self,
+        *,
+        image_id: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["image_id", b"image_id", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListLocationsRequest: _TypeAlias = ListLocationsRequest  # noqa: Y015
+
+@_typing.final
+class ListLocationsResponse(_message.Message):
+    """A page of locations, ordered by source and path."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LOCATIONS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def locations(self) -> _containers.RepeatedCompositeFieldContainer[Global___Location]:
+        """The locations."""
+
+    def __init__(
+        self,
+        *,
+        locations: _abc.Iterable[Global___Location] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["locations", b"locations", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListLocationsResponse: _TypeAlias = ListLocationsResponse  # noqa: Y015
+
+@_typing.final
+class Sessions(_message.Message):
+    """Browser sessions that were ended by signing out."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class LapsesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    LAPSES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def lapses(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """By id: when each would have lapsed, in seconds since 1970."""
+
+    def __init__(
+        self,
+        *,
+        lapses: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lapses", b"lapses"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Sessions: _TypeAlias = Sessions  # noqa: Y015
 
 @_typing.final
 class DeleteSourceRequest(_message.Message):
@@ -956,21 +1316,27 @@ class SetRecipeRequest(_message.Message):
 
     RECIPE_FIELD_NUMBER: _builtins.int
     STEP_FIELD_NUMBER: _builtins.int
+    POSTPONED_FIELD_NUMBER: _builtins.int
     step: Global___SetRecipeRequest.Step.ValueType
     """The step of a reindex."""
     @_builtins.property
     def recipe(self) -> _analysis_pb2.Recipe:
         """The recipe."""
 
+    @_builtins.property
+    def postponed(self) -> _analysis_pb2.Recipe:
+        """With the recipe of a new collection that must do without its models: the one that has them."""
+
     def __init__(
         self,
         *,
         recipe: _analysis_pb2.Recipe | None = ...,
         step: Global___SetRecipeRequest.Step.ValueType = ...,
+        postponed: _analysis_pb2.Recipe | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["recipe", b"recipe"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["postponed", b"postponed", "recipe", b"recipe"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["recipe", b"recipe", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["postponed", b"postponed", "recipe", b"recipe", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1004,15 +1370,21 @@ class BackupItem(_message.Message):
     SOURCE_FIELD_NUMBER: _builtins.int
     SKIPPED_FIELD_NUMBER: _builtins.int
     REMOVED_IMAGE_ID_FIELD_NUMBER: _builtins.int
+    REMOVAL_FIELD_NUMBER: _builtins.int
+    UNREADABLE_FIELD_NUMBER: _builtins.int
     removed_image_id: _builtins.str
     """Id of a removed image."""
+    unreadable: _builtins.str
+    """Something that a damaged store could not give, in words."""
     @_builtins.property
     def recipe(self) -> _analysis_pb2.Recipe:
         """The collection's recipe."""
 
     @_builtins.property
     def record(self) -> Global___Record:
-        """An image with its whole analysis."""
+        """An image with its analysis, whose recipe is the backup's unless it lists extractors. Without
+        an analysis: more locations of the image before.
+        """
 
     @_builtins.property
     def source(self) -> Global___Source:
@@ -1022,6 +1394,10 @@ class BackupItem(_message.Message):
     def skipped(self) -> Global___SkippedFile:
         """A skipped file."""
 
+    @_builtins.property
+    def removal(self) -> Global___Removal:
+        """A removal or an exclusion."""
+
     def __init__(
         self,
         *,
@@ -1030,12 +1406,14 @@ class BackupItem(_message.Message):
         source: Global___Source | None = ...,
         skipped: Global___SkippedFile | None = ...,
         removed_image_id: _builtins.str = ...,
+        removal: Global___Removal | None = ...,
+        unreadable: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item", "recipe", b"recipe", "record", b"record", "removed_image_id", b"removed_image_id", "skipped", b"skipped", "source", b"source"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item", "recipe", b"recipe", "record", b"record", "removal", b"removal", "removed_image_id", b"removed_image_id", "skipped", b"skipped", "source", b"source", "unreadable", b"unreadable"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["item", b"item", "recipe", b"recipe", "record", b"record", "removed_image_id", b"removed_image_id", "skipped", b"skipped", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["item", b"item", "recipe", b"recipe", "record", b"record", "removal", b"removal", "removed_image_id", b"removed_image_id", "skipped", b"skipped", "source", b"source", "unreadable", b"unreadable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_item: _TypeAlias = _typing.Literal["recipe", "record", "source", "skipped", "removed_image_id"]  # noqa: Y015
+    _WhichOneofReturnType_item: _TypeAlias = _typing.Literal["recipe", "record", "source", "skipped", "removed_image_id", "removal", "unreadable"]  # noqa: Y015
     _WhichOneofArgType_item: _TypeAlias = _typing.Literal["item", b"item"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_item) -> _WhichOneofReturnType_item | None: ...
 
@@ -1049,7 +1427,7 @@ class ImportResponse(_message.Message):
 
     IMAGES_FIELD_NUMBER: _builtins.int
     images: _builtins.int
-    """Images of the backup, less those that this collection has removed."""
+    """Images of the backup, less those that this collection has removed or replaced."""
     def __init__(
         self,
         *,

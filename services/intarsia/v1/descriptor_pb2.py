@@ -23,23 +23,28 @@ _sym_db = _symbol_database.Default()
 
 
 from intarsia.v1 import analysis_pb2 as intarsia_dot_v1_dot_analysis__pb2
+from intarsia.v1 import collection_pb2 as intarsia_dot_v1_dot_collection__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cintarsia/v1/descriptor.proto\x12\x0bintarsia.v1\x1a\x1aintarsia/v1/analysis.proto\"\xcf\x01\n\x0f\x44\x65scribeRequest\x12\x30\n\x05items\x18\x01 \x03(\x0b\x32!.intarsia.v1.DescribeRequest.Item\x12#\n\x06recipe\x18\x02 \x01(\x0b\x32\x13.intarsia.v1.Recipe\x12\x0e\n\x06packed\x18\x03 \x01(\x08\x1aU\n\x04Item\x12#\n\x06pixels\x18\x01 \x01(\x0b\x32\x13.intarsia.v1.Pixels\x12(\n\tlabel_map\x18\x02 \x01(\x0b\x32\x15.intarsia.v1.LabelMap\"B\n\x10\x44\x65scribeResponse\x12.\n\x0c\x64\x65scriptions\x18\x01 \x03(\x0b\x32\x18.intarsia.v1.Description\"H\n\x13\x44\x65scribeTextRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12#\n\x06recipe\x18\x02 \x01(\x0b\x32\x13.intarsia.v1.Recipe2\xd9\x01\n\x11\x44\x65scriptorService\x12G\n\x08\x44\x65scribe\x12\x1c.intarsia.v1.DescribeRequest\x1a\x1d.intarsia.v1.DescribeResponse\x12\x46\n\x0c\x44\x65scribeText\x12 .intarsia.v1.DescribeTextRequest\x1a\x14.intarsia.v1.Feature\x12\x33\n\tLoadModel\x12\x12.intarsia.v1.Model\x1a\x12.intarsia.v1.Modelb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cintarsia/v1/descriptor.proto\x12\x0bintarsia.v1\x1a\x1aintarsia/v1/analysis.proto\x1a\x1cintarsia/v1/collection.proto\"Y\n\rEncodeRequest\x12#\n\x06images\x18\x01 \x03(\x0b\x32\x13.intarsia.v1.Pixels\x12#\n\x06recipe\x18\x02 \x01(\x0b\x32\x13.intarsia.v1.Recipe\"5\n\x0e\x45ncodeResponse\x12#\n\x06tokens\x18\x01 \x03(\x0b\x32\x13.intarsia.v1.Tokens\"\xae\x02\n\x0f\x44\x65scribeRequest\x12\x30\n\x05items\x18\x01 \x03(\x0b\x32!.intarsia.v1.DescribeRequest.Item\x12#\n\x06recipe\x18\x02 \x01(\x0b\x32\x13.intarsia.v1.Recipe\x12\x0e\n\x06packed\x18\x03 \x01(\x08\x12\x12\n\nextractors\x18\x04 \x03(\t\x1a\x9f\x01\n\x04Item\x12#\n\x06pixels\x18\x01 \x01(\x0b\x32\x13.intarsia.v1.Pixels\x12(\n\tlabel_map\x18\x02 \x01(\x0b\x32\x15.intarsia.v1.LabelMap\x12#\n\x03lab\x18\x03 \x01(\x0b\x32\x16.intarsia.v1.LabPlanes\x12#\n\x06tokens\x18\x04 \x01(\x0b\x32\x13.intarsia.v1.Tokens\"B\n\x10\x44\x65scribeResponse\x12.\n\x0c\x64\x65scriptions\x18\x01 \x03(\x0b\x32\x18.intarsia.v1.Description\"H\n\x13\x44\x65scribeTextRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12#\n\x06recipe\x18\x02 \x01(\x0b\x32\x13.intarsia.v1.Recipe2\xd7\x02\n\x11\x44\x65scriptorService\x12\x41\n\x06\x45ncode\x12\x1a.intarsia.v1.EncodeRequest\x1a\x1b.intarsia.v1.EncodeResponse\x12G\n\x08\x44\x65scribe\x12\x1c.intarsia.v1.DescribeRequest\x1a\x1d.intarsia.v1.DescribeResponse\x12\x46\n\x0c\x44\x65scribeText\x12 .intarsia.v1.DescribeTextRequest\x1a\x14.intarsia.v1.Feature\x12\x33\n\tLoadModel\x12\x12.intarsia.v1.Model\x1a\x12.intarsia.v1.Model\x12\x39\n\nFetchModel\x12\x12.intarsia.v1.Model\x1a\x15.intarsia.v1.Progress0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'intarsia.v1.descriptor_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_DESCRIBEREQUEST']._serialized_start=74
-  _globals['_DESCRIBEREQUEST']._serialized_end=281
-  _globals['_DESCRIBEREQUEST_ITEM']._serialized_start=196
-  _globals['_DESCRIBEREQUEST_ITEM']._serialized_end=281
-  _globals['_DESCRIBERESPONSE']._serialized_start=283
-  _globals['_DESCRIBERESPONSE']._serialized_end=349
-  _globals['_DESCRIBETEXTREQUEST']._serialized_start=351
-  _globals['_DESCRIBETEXTREQUEST']._serialized_end=423
-  _globals['_DESCRIPTORSERVICE']._serialized_start=426
-  _globals['_DESCRIPTORSERVICE']._serialized_end=643
+  _globals['_ENCODEREQUEST']._serialized_start=103
+  _globals['_ENCODEREQUEST']._serialized_end=192
+  _globals['_ENCODERESPONSE']._serialized_start=194
+  _globals['_ENCODERESPONSE']._serialized_end=247
+  _globals['_DESCRIBEREQUEST']._serialized_start=250
+  _globals['_DESCRIBEREQUEST']._serialized_end=552
+  _globals['_DESCRIBEREQUEST_ITEM']._serialized_start=393
+  _globals['_DESCRIBEREQUEST_ITEM']._serialized_end=552
+  _globals['_DESCRIBERESPONSE']._serialized_start=554
+  _globals['_DESCRIBERESPONSE']._serialized_end=620
+  _globals['_DESCRIBETEXTREQUEST']._serialized_start=622
+  _globals['_DESCRIBETEXTREQUEST']._serialized_end=694
+  _globals['_DESCRIPTORSERVICE']._serialized_start=697
+  _globals['_DESCRIPTORSERVICE']._serialized_end=1040
 # @@protoc_insertion_point(module_scope)

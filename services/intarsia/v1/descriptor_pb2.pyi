@@ -20,6 +20,60 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class EncodeRequest(_message.Message):
+    """Pictures to run a model on."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IMAGES_FIELD_NUMBER: _builtins.int
+    RECIPE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def images(self) -> _containers.RepeatedCompositeFieldContainer[_analysis_pb2.Pixels]:
+        """At most 64. Each is stretched to the model's square, unless it is that already."""
+
+    @_builtins.property
+    def recipe(self) -> _analysis_pb2.Recipe:
+        """A recipe that keeps tokens."""
+
+    def __init__(
+        self,
+        *,
+        images: _abc.Iterable[_analysis_pb2.Pixels] | None = ...,
+        recipe: _analysis_pb2.Recipe | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["recipe", b"recipe"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["images", b"images", "recipe", b"recipe"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EncodeRequest: _TypeAlias = EncodeRequest  # noqa: Y015
+
+@_typing.final
+class EncodeResponse(_message.Message):
+    """The tokens of each picture."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOKENS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def tokens(self) -> _containers.RepeatedCompositeFieldContainer[_analysis_pb2.Tokens]:
+        """In the order of the request."""
+
+    def __init__(
+        self,
+        *,
+        tokens: _abc.Iterable[_analysis_pb2.Tokens] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tokens", b"tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EncodeResponse: _TypeAlias = EncodeResponse  # noqa: Y015
+
+@_typing.final
 class DescribeRequest(_message.Message):
     """Pictures to describe."""
 
@@ -33,6 +87,8 @@ class DescribeRequest(_message.Message):
 
         PIXELS_FIELD_NUMBER: _builtins.int
         LABEL_MAP_FIELD_NUMBER: _builtins.int
+        LAB_FIELD_NUMBER: _builtins.int
+        TOKENS_FIELD_NUMBER: _builtins.int
         @_builtins.property
         def pixels(self) -> _analysis_pb2.Pixels:
             """Its pixels."""
@@ -41,21 +97,32 @@ class DescribeRequest(_message.Message):
         def label_map(self) -> _analysis_pb2.LabelMap:
             """Its regions, from Segmentation or of the caller's own making."""
 
+        @_builtins.property
+        def lab(self) -> _analysis_pb2.LabPlanes:
+            """Its planes, if the caller has them; they are then not worked out again."""
+
+        @_builtins.property
+        def tokens(self) -> _analysis_pb2.Tokens:
+            """Its tokens, if the caller has them; the model then does not run again."""
+
         def __init__(
             self,
             *,
             pixels: _analysis_pb2.Pixels | None = ...,
             label_map: _analysis_pb2.LabelMap | None = ...,
+            lab: _analysis_pb2.LabPlanes | None = ...,
+            tokens: _analysis_pb2.Tokens | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["label_map", b"label_map", "pixels", b"pixels"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["lab", b"lab", "label_map", b"label_map", "pixels", b"pixels", "tokens", b"tokens"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["label_map", b"label_map", "pixels", b"pixels"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["lab", b"lab", "label_map", b"label_map", "pixels", b"pixels", "tokens", b"tokens"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     ITEMS_FIELD_NUMBER: _builtins.int
     RECIPE_FIELD_NUMBER: _builtins.int
     PACKED_FIELD_NUMBER: _builtins.int
+    EXTRACTORS_FIELD_NUMBER: _builtins.int
     packed: _builtins.bool
     """Return Description.packed, which is smaller and quicker than named features."""
     @_builtins.property
@@ -66,16 +133,21 @@ class DescribeRequest(_message.Message):
     def recipe(self) -> _analysis_pb2.Recipe:
         """Which descriptors; the default recipe if unset."""
 
+    @_builtins.property
+    def extractors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Run only the extractors of these names; default all but the deferred ones."""
+
     def __init__(
         self,
         *,
         items: _abc.Iterable[Global___DescribeRequest.Item] | None = ...,
         recipe: _analysis_pb2.Recipe | None = ...,
         packed: _builtins.bool = ...,
+        extractors: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["recipe", b"recipe"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "packed", b"packed", "recipe", b"recipe"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["extractors", b"extractors", "items", b"items", "packed", b"packed", "recipe", b"recipe"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from intarsia.v1 import analysis_pb2 as intarsia_dot_v1_dot_analysis__pb2
+from intarsia.v1 import collection_pb2 as intarsia_dot_v1_dot_collection__pb2
 from intarsia.v1 import descriptor_pb2 as intarsia_dot_v1_dot_descriptor__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
@@ -38,6 +39,11 @@ class DescriptorServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.Encode = channel.unary_unary(
+                '/intarsia.v1.DescriptorService/Encode',
+                request_serializer=intarsia_dot_v1_dot_descriptor__pb2.EncodeRequest.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_descriptor__pb2.EncodeResponse.FromString,
+                _registered_method=True)
         self.Describe = channel.unary_unary(
                 '/intarsia.v1.DescriptorService/Describe',
                 request_serializer=intarsia_dot_v1_dot_descriptor__pb2.DescribeRequest.SerializeToString,
@@ -53,6 +59,11 @@ class DescriptorServiceStub:
                 request_serializer=intarsia_dot_v1_dot_analysis__pb2.Model.SerializeToString,
                 response_deserializer=intarsia_dot_v1_dot_analysis__pb2.Model.FromString,
                 _registered_method=True)
+        self.FetchModel = channel.unary_stream(
+                '/intarsia.v1.DescriptorService/FetchModel',
+                request_serializer=intarsia_dot_v1_dot_analysis__pb2.Model.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_collection__pb2.Progress.FromString,
+                _registered_method=True)
 
 
 class DescriptorServiceServicer:
@@ -60,6 +71,13 @@ class DescriptorServiceServicer:
     Errors: INVALID_ARGUMENT names the wrong field; FAILED_PRECONDITION says that a model is not
     installed, cannot be fetched, or has other weights than the recipe names.
     """
+
+    def Encode(self, request, context):
+        """Runs the model whose tokens a recipe keeps.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def Describe(self, request, context):
         """Describes each picture and its regions.
@@ -82,9 +100,21 @@ class DescriptorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FetchModel(self, request, context):
+        """Fetches a model if need be, and reports the megabytes that have come.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_DescriptorServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'Encode': grpc.unary_unary_rpc_method_handler(
+                    servicer.Encode,
+                    request_deserializer=intarsia_dot_v1_dot_descriptor__pb2.EncodeRequest.FromString,
+                    response_serializer=intarsia_dot_v1_dot_descriptor__pb2.EncodeResponse.SerializeToString,
+            ),
             'Describe': grpc.unary_unary_rpc_method_handler(
                     servicer.Describe,
                     request_deserializer=intarsia_dot_v1_dot_descriptor__pb2.DescribeRequest.FromString,
@@ -100,6 +130,11 @@ def add_DescriptorServiceServicer_to_server(servicer, server):
                     request_deserializer=intarsia_dot_v1_dot_analysis__pb2.Model.FromString,
                     response_serializer=intarsia_dot_v1_dot_analysis__pb2.Model.SerializeToString,
             ),
+            'FetchModel': grpc.unary_stream_rpc_method_handler(
+                    servicer.FetchModel,
+                    request_deserializer=intarsia_dot_v1_dot_analysis__pb2.Model.FromString,
+                    response_serializer=intarsia_dot_v1_dot_collection__pb2.Progress.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'intarsia.v1.DescriptorService', rpc_method_handlers)
@@ -113,6 +148,33 @@ class DescriptorService:
     Errors: INVALID_ARGUMENT names the wrong field; FAILED_PRECONDITION says that a model is not
     installed, cannot be fetched, or has other weights than the recipe names.
     """
+
+    @staticmethod
+    def Encode(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/intarsia.v1.DescriptorService/Encode',
+            intarsia_dot_v1_dot_descriptor__pb2.EncodeRequest.SerializeToString,
+            intarsia_dot_v1_dot_descriptor__pb2.EncodeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def Describe(request,
@@ -185,6 +247,33 @@ class DescriptorService:
             '/intarsia.v1.DescriptorService/LoadModel',
             intarsia_dot_v1_dot_analysis__pb2.Model.SerializeToString,
             intarsia_dot_v1_dot_analysis__pb2.Model.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FetchModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/intarsia.v1.DescriptorService/FetchModel',
+            intarsia_dot_v1_dot_analysis__pb2.Model.SerializeToString,
+            intarsia_dot_v1_dot_collection__pb2.Progress.FromString,
             options,
             channel_credentials,
             insecure,

@@ -27,7 +27,7 @@ from intarsia.v1 import collection_pb2 as intarsia_dot_v1_dot_collection__pb2
 from intarsia.v1 import query_pb2 as intarsia_dot_v1_dot_query__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aintarsia/v1/matching.proto\x12\x0bintarsia.v1\x1a\x1aintarsia/v1/analysis.proto\x1a\x1cintarsia/v1/collection.proto\x1a\x17intarsia/v1/query.proto\"\x13\n\x11GetRecipesRequest\"R\n\x07Recipes\x12$\n\x07\x63urrent\x18\x01 \x01(\x0b\x32\x13.intarsia.v1.Recipe\x12!\n\x04next\x18\x02 \x01(\x0b\x32\x13.intarsia.v1.Recipe\"\"\n\rLookupRequest\x12\x11\n\timage_ids\x18\x01 \x03(\t\"H\n\x0eLookupResponse\x12\x0f\n\x07missing\x18\x01 \x03(\t\x12%\n\x07recipes\x18\x02 \x01(\x0b\x32\x14.intarsia.v1.Recipes\"\xa6\x01\n\x0cWriteRequest\x12\x30\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1f.intarsia.v1.WriteRequest.Entry\x1a\x64\n\x05\x45ntry\x12%\n\x06record\x18\x01 \x01(\x0b\x32\x13.intarsia.v1.RecordH\x00\x12+\n\x07skipped\x18\x02 \x01(\x0b\x32\x18.intarsia.v1.SkippedFileH\x00\x42\x07\n\x05\x65ntry\"1\n\rWriteResponse\x12\x0f\n\x07missing\x18\x01 \x03(\t\x12\x0f\n\x07removed\x18\x02 \x03(\t\"a\n\x11GetRecordsRequest\x12\x11\n\timage_ids\x18\x01 \x03(\t\x12\x11\n\tlabel_map\x18\x02 \x01(\x08\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\x08\x12\x11\n\tthumbnail\x18\x04 \x01(\x08\":\n\x12GetRecordsResponse\x12$\n\x07records\x18\x01 \x03(\x0b\x32\x13.intarsia.v1.Record\"/\n\x05Probe\x12&\n\x08\x66\x65\x61tures\x18\x01 \x03(\x0b\x32\x14.intarsia.v1.Feature\"\x9e\x01\n\x0bRankRequest\x12!\n\x05query\x18\x01 \x01(\x0b\x32\x12.intarsia.v1.Query\x12#\n\x06recipe\x18\x02 \x01(\x0b\x32\x13.intarsia.v1.Recipe\x12#\n\x05whole\x18\x03 \x03(\x0b\x32\x14.intarsia.v1.Feature\x12\"\n\x06probes\x18\x04 \x03(\x0b\x32\x12.intarsia.v1.Probe2\x88\n\n\x0fMatchingService\x12\x42\n\nGetRecipes\x12\x1e.intarsia.v1.GetRecipesRequest\x1a\x14.intarsia.v1.Recipes\x12\x41\n\x06Lookup\x12\x1a.intarsia.v1.LookupRequest\x1a\x1b.intarsia.v1.LookupResponse\x12>\n\x05Write\x12\x19.intarsia.v1.WriteRequest\x1a\x1a.intarsia.v1.WriteResponse\x12M\n\nGetRecords\x12\x1e.intarsia.v1.GetRecordsRequest\x1a\x1f.intarsia.v1.GetRecordsResponse\x12=\n\x04Rank\x12\x18.intarsia.v1.RankRequest\x1a\x1b.intarsia.v1.SearchResponse\x12?\n\tGetStatus\x12\x1d.intarsia.v1.GetStatusRequest\x1a\x13.intarsia.v1.Status\x12M\n\nListImages\x12\x1e.intarsia.v1.ListImagesRequest\x1a\x1f.intarsia.v1.ListImagesResponse\x12L\n\tListFiles\x12\x1d.intarsia.v1.ListFilesRequest\x1a\x1e.intarsia.v1.ListFilesResponse0\x01\x12P\n\x0bListSkipped\x12\x1f.intarsia.v1.ListSkippedRequest\x1a .intarsia.v1.ListSkippedResponse\x12\x41\n\x0b\x46orgetFiles\x12\x1f.intarsia.v1.ForgetFilesRequest\x1a\x11.intarsia.v1.Done\x12\x43\n\x0cRemoveImages\x12 .intarsia.v1.RemoveImagesRequest\x1a\x11.intarsia.v1.Done\x12=\n\tPutSource\x12\x1d.intarsia.v1.PutSourceRequest\x1a\x11.intarsia.v1.Done\x12\x43\n\x0c\x44\x65leteSource\x12 .intarsia.v1.DeleteSourceRequest\x1a\x11.intarsia.v1.Done\x12G\n\x0eReportProgress\x12\".intarsia.v1.ReportProgressRequest\x1a\x11.intarsia.v1.Done\x12=\n\tSetRecipe\x12\x1d.intarsia.v1.SetRecipeRequest\x1a\x11.intarsia.v1.Done\x12?\n\x06\x45xport\x12\x1a.intarsia.v1.ExportRequest\x1a\x17.intarsia.v1.BackupItem0\x01\x12@\n\x06Import\x12\x17.intarsia.v1.BackupItem\x1a\x1b.intarsia.v1.ImportResponse(\x01\x12Y\n\x0e\x46indDuplicates\x12\".intarsia.v1.FindDuplicatesRequest\x1a#.intarsia.v1.FindDuplicatesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aintarsia/v1/matching.proto\x12\x0bintarsia.v1\x1a\x1aintarsia/v1/analysis.proto\x1a\x1cintarsia/v1/collection.proto\x1a\x17intarsia/v1/query.proto\"\x13\n\x11GetRecipesRequest\"z\n\x07Recipes\x12$\n\x07\x63urrent\x18\x01 \x01(\x0b\x32\x13.intarsia.v1.Recipe\x12!\n\x04next\x18\x02 \x01(\x0b\x32\x13.intarsia.v1.Recipe\x12&\n\tpostponed\x18\x03 \x01(\x0b\x32\x13.intarsia.v1.Recipe\"\"\n\rLookupRequest\x12\x11\n\timage_ids\x18\x01 \x03(\t\"H\n\x0eLookupResponse\x12\x0f\n\x07missing\x18\x01 \x03(\t\x12%\n\x07recipes\x18\x02 \x01(\x0b\x32\x14.intarsia.v1.Recipes\"\xa6\x01\n\x0cWriteRequest\x12\x30\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1f.intarsia.v1.WriteRequest.Entry\x1a\x64\n\x05\x45ntry\x12%\n\x06record\x18\x01 \x01(\x0b\x32\x13.intarsia.v1.RecordH\x00\x12+\n\x07skipped\x18\x02 \x01(\x0b\x32\x18.intarsia.v1.SkippedFileH\x00\x42\x07\n\x05\x65ntry\"P\n\rWriteResponse\x12\x0f\n\x07missing\x18\x01 \x03(\t\x12\x0f\n\x07removed\x18\x02 \x03(\t\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x03 \x03(\t\x12\x0e\n\x06\x62\x61rred\x18\x04 \x03(\r\"\x8f\x01\n\x11GetRecordsRequest\x12\x11\n\timage_ids\x18\x01 \x03(\t\x12\x11\n\tlabel_map\x18\x02 \x01(\x08\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\x08\x12\x11\n\tthumbnail\x18\x04 \x01(\x08\x12\x0e\n\x06tokens\x18\x05 \x01(\x08\x12\x0e\n\x06packed\x18\x06 \x01(\x08\x12\x0c\n\x04next\x18\x07 \x01(\x08\":\n\x12GetRecordsResponse\x12$\n\x07records\x18\x01 \x03(\x0b\x32\x13.intarsia.v1.Record\">\n\x05Probe\x12&\n\x08\x66\x65\x61tures\x18\x01 \x03(\x0b\x32\x14.intarsia.v1.Feature\x12\r\n\x05\x63odes\x18\x02 \x01(\x0c\"\xc9\x01\n\x0bRankRequest\x12!\n\x05query\x18\x01 \x01(\x0b\x32\x12.intarsia.v1.Query\x12#\n\x06recipe\x18\x02 \x01(\x0b\x32\x13.intarsia.v1.Recipe\x12#\n\x05whole\x18\x03 \x03(\x0b\x32\x14.intarsia.v1.Feature\x12\"\n\x06probes\x18\x04 \x03(\x0b\x32\x12.intarsia.v1.Probe\x12)\n\x07\x65xample\x18\x05 \x01(\x0b\x32\x18.intarsia.v1.Description2\xde\x0c\n\x0fMatchingService\x12\x42\n\nGetRecipes\x12\x1e.intarsia.v1.GetRecipesRequest\x1a\x14.intarsia.v1.Recipes\x12\x41\n\x06Lookup\x12\x1a.intarsia.v1.LookupRequest\x1a\x1b.intarsia.v1.LookupResponse\x12>\n\x05Write\x12\x19.intarsia.v1.WriteRequest\x1a\x1a.intarsia.v1.WriteResponse\x12M\n\nGetRecords\x12\x1e.intarsia.v1.GetRecordsRequest\x1a\x1f.intarsia.v1.GetRecordsResponse\x12=\n\x04Rank\x12\x18.intarsia.v1.RankRequest\x1a\x1b.intarsia.v1.SearchResponse\x12?\n\tGetStatus\x12\x1d.intarsia.v1.GetStatusRequest\x1a\x13.intarsia.v1.Status\x12M\n\nListImages\x12\x1e.intarsia.v1.ListImagesRequest\x1a\x1f.intarsia.v1.ListImagesResponse\x12L\n\tListFiles\x12\x1d.intarsia.v1.ListFilesRequest\x1a\x1e.intarsia.v1.ListFilesResponse0\x01\x12P\n\x0bListSkipped\x12\x1f.intarsia.v1.ListSkippedRequest\x1a .intarsia.v1.ListSkippedResponse\x12\x41\n\x0b\x46orgetFiles\x12\x1f.intarsia.v1.ForgetFilesRequest\x1a\x11.intarsia.v1.Done\x12\x46\n\x0cRemoveImages\x12 .intarsia.v1.RemoveImagesRequest\x1a\x14.intarsia.v1.Removed\x12\x39\n\x0bRemoveFiles\x12\x14.intarsia.v1.Removal\x1a\x14.intarsia.v1.Removed\x12\x42\n\nForgetAway\x12\x1e.intarsia.v1.ForgetAwayRequest\x1a\x14.intarsia.v1.Removed\x12=\n\tMoveFiles\x12\x1d.intarsia.v1.MoveFilesRequest\x1a\x11.intarsia.v1.Done\x12V\n\rListLocations\x12!.intarsia.v1.ListLocationsRequest\x1a\".intarsia.v1.ListLocationsResponse\x12;\n\x0b\x45ndSessions\x12\x15.intarsia.v1.Sessions\x1a\x15.intarsia.v1.Sessions\x12=\n\tPutSource\x12\x1d.intarsia.v1.PutSourceRequest\x1a\x11.intarsia.v1.Done\x12\x43\n\x0c\x44\x65leteSource\x12 .intarsia.v1.DeleteSourceRequest\x1a\x11.intarsia.v1.Done\x12G\n\x0eReportProgress\x12\".intarsia.v1.ReportProgressRequest\x1a\x11.intarsia.v1.Done\x12=\n\tSetRecipe\x12\x1d.intarsia.v1.SetRecipeRequest\x1a\x11.intarsia.v1.Done\x12?\n\x06\x45xport\x12\x1a.intarsia.v1.ExportRequest\x1a\x17.intarsia.v1.BackupItem0\x01\x12@\n\x06Import\x12\x17.intarsia.v1.BackupItem\x1a\x1b.intarsia.v1.ImportResponse(\x01\x12Y\n\x0e\x46indDuplicates\x12\".intarsia.v1.FindDuplicatesRequest\x1a#.intarsia.v1.FindDuplicatesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,25 +37,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETRECIPESREQUEST']._serialized_start=126
   _globals['_GETRECIPESREQUEST']._serialized_end=145
   _globals['_RECIPES']._serialized_start=147
-  _globals['_RECIPES']._serialized_end=229
-  _globals['_LOOKUPREQUEST']._serialized_start=231
-  _globals['_LOOKUPREQUEST']._serialized_end=265
-  _globals['_LOOKUPRESPONSE']._serialized_start=267
-  _globals['_LOOKUPRESPONSE']._serialized_end=339
-  _globals['_WRITEREQUEST']._serialized_start=342
-  _globals['_WRITEREQUEST']._serialized_end=508
-  _globals['_WRITEREQUEST_ENTRY']._serialized_start=408
-  _globals['_WRITEREQUEST_ENTRY']._serialized_end=508
-  _globals['_WRITERESPONSE']._serialized_start=510
-  _globals['_WRITERESPONSE']._serialized_end=559
-  _globals['_GETRECORDSREQUEST']._serialized_start=561
-  _globals['_GETRECORDSREQUEST']._serialized_end=658
-  _globals['_GETRECORDSRESPONSE']._serialized_start=660
-  _globals['_GETRECORDSRESPONSE']._serialized_end=718
-  _globals['_PROBE']._serialized_start=720
-  _globals['_PROBE']._serialized_end=767
-  _globals['_RANKREQUEST']._serialized_start=770
-  _globals['_RANKREQUEST']._serialized_end=928
-  _globals['_MATCHINGSERVICE']._serialized_start=931
-  _globals['_MATCHINGSERVICE']._serialized_end=2219
+  _globals['_RECIPES']._serialized_end=269
+  _globals['_LOOKUPREQUEST']._serialized_start=271
+  _globals['_LOOKUPREQUEST']._serialized_end=305
+  _globals['_LOOKUPRESPONSE']._serialized_start=307
+  _globals['_LOOKUPRESPONSE']._serialized_end=379
+  _globals['_WRITEREQUEST']._serialized_start=382
+  _globals['_WRITEREQUEST']._serialized_end=548
+  _globals['_WRITEREQUEST_ENTRY']._serialized_start=448
+  _globals['_WRITEREQUEST_ENTRY']._serialized_end=548
+  _globals['_WRITERESPONSE']._serialized_start=550
+  _globals['_WRITERESPONSE']._serialized_end=630
+  _globals['_GETRECORDSREQUEST']._serialized_start=633
+  _globals['_GETRECORDSREQUEST']._serialized_end=776
+  _globals['_GETRECORDSRESPONSE']._serialized_start=778
+  _globals['_GETRECORDSRESPONSE']._serialized_end=836
+  _globals['_PROBE']._serialized_start=838
+  _globals['_PROBE']._serialized_end=900
+  _globals['_RANKREQUEST']._serialized_start=903
+  _globals['_RANKREQUEST']._serialized_end=1104
+  _globals['_MATCHINGSERVICE']._serialized_start=1107
+  _globals['_MATCHINGSERVICE']._serialized_end=2737
 # @@protoc_insertion_point(module_scope)

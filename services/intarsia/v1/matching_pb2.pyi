@@ -46,6 +46,7 @@ class Recipes(_message.Message):
 
     CURRENT_FIELD_NUMBER: _builtins.int
     NEXT_FIELD_NUMBER: _builtins.int
+    POSTPONED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def current(self) -> _analysis_pb2.Recipe:
         """The one that searches use."""
@@ -54,15 +55,20 @@ class Recipes(_message.Message):
     def next(self) -> _analysis_pb2.Recipe:
         """The one that an unfinished reindex is heading for."""
 
+    @_builtins.property
+    def postponed(self) -> _analysis_pb2.Recipe:
+        """The one to change to once its models can be fetched."""
+
     def __init__(
         self,
         *,
         current: _analysis_pb2.Recipe | None = ...,
         next: _analysis_pb2.Recipe | None = ...,
+        postponed: _analysis_pb2.Recipe | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["current", b"current", "next", b"next"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["current", b"current", "next", b"next", "postponed", b"postponed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["current", b"current", "next", b"next"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["current", b"current", "next", b"next", "postponed", b"postponed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -178,12 +184,14 @@ Global___WriteRequest: _TypeAlias = WriteRequest  # noqa: Y015
 
 @_typing.final
 class WriteResponse(_message.Message):
-    """The images that were not stored."""
+    """What became of the images."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     MISSING_FIELD_NUMBER: _builtins.int
     REMOVED_FIELD_NUMBER: _builtins.int
+    ADDED_FIELD_NUMBER: _builtins.int
+    BARRED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def missing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Sent without an analysis or without a location, and not in the collection."""
@@ -192,15 +200,25 @@ class WriteResponse(_message.Message):
     def removed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Kept out by RemoveImages."""
 
+    @_builtins.property
+    def added(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The images that this call brought into the collection."""
+
+    @_builtins.property
+    def barred(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Indexes of the entries whose locations are all removed or excluded."""
+
     def __init__(
         self,
         *,
         missing: _abc.Iterable[_builtins.str] | None = ...,
         removed: _abc.Iterable[_builtins.str] | None = ...,
+        added: _abc.Iterable[_builtins.str] | None = ...,
+        barred: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["missing", b"missing", "removed", b"removed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "barred", b"barred", "missing", b"missing", "removed", b"removed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -216,12 +234,21 @@ class GetRecordsRequest(_message.Message):
     LABEL_MAP_FIELD_NUMBER: _builtins.int
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     THUMBNAIL_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
+    PACKED_FIELD_NUMBER: _builtins.int
+    NEXT_FIELD_NUMBER: _builtins.int
     label_map: _builtins.bool
     """Include the label map."""
     description: _builtins.bool
     """Include the descriptors."""
     thumbnail: _builtins.bool
     """Include the thumbnail."""
+    tokens: _builtins.bool
+    """Include the model's tokens."""
+    packed: _builtins.bool
+    """Give the descriptors as Description.packed."""
+    next: _builtins.bool
+    """Give what there is of the analysis by the recipe that a reindex is heading for."""
     @_builtins.property
     def image_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """At most 1,000 ids."""
@@ -233,10 +260,13 @@ class GetRecordsRequest(_message.Message):
         label_map: _builtins.bool = ...,
         description: _builtins.bool = ...,
         thumbnail: _builtins.bool = ...,
+        tokens: _builtins.bool = ...,
+        packed: _builtins.bool = ...,
+        next: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "image_ids", b"image_ids", "label_map", b"label_map", "thumbnail", b"thumbnail"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "image_ids", b"image_ids", "label_map", b"label_map", "next", b"next", "packed", b"packed", "thumbnail", b"thumbnail", "tokens", b"tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -273,6 +303,9 @@ class Probe(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     FEATURES_FIELD_NUMBER: _builtins.int
+    CODES_FIELD_NUMBER: _builtins.int
+    codes: _builtins.bytes
+    """Instead: the region's row of Description.packed."""
     @_builtins.property
     def features(self) -> _containers.RepeatedCompositeFieldContainer[_analysis_pb2.Feature]:
         """One row each. Features left out do not count."""
@@ -281,10 +314,11 @@ class Probe(_message.Message):
         self,
         *,
         features: _abc.Iterable[_analysis_pb2.Feature] | None = ...,
+        codes: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["codes", b"codes", "features", b"features"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -300,6 +334,7 @@ class RankRequest(_message.Message):
     RECIPE_FIELD_NUMBER: _builtins.int
     WHOLE_FIELD_NUMBER: _builtins.int
     PROBES_FIELD_NUMBER: _builtins.int
+    EXAMPLE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def query(self) -> _query_pb2.Query:
         """The query. Its example is not read, and of its regions' shapes only whether they are paint."""
@@ -316,6 +351,10 @@ class RankRequest(_message.Message):
     def probes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Probe]:
         """One for each of Query.regions."""
 
+    @_builtins.property
+    def example(self) -> _analysis_pb2.Description:
+        """Instead of the example's features in `whole`: its packed description."""
+
     def __init__(
         self,
         *,
@@ -323,10 +362,11 @@ class RankRequest(_message.Message):
         recipe: _analysis_pb2.Recipe | None = ...,
         whole: _abc.Iterable[_analysis_pb2.Feature] | None = ...,
         probes: _abc.Iterable[Global___Probe] | None = ...,
+        example: _analysis_pb2.Description | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["query", b"query", "recipe", b"recipe"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["example", b"example", "query", b"query", "recipe", b"recipe"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["probes", b"probes", "query", b"query", "recipe", b"recipe", "whole", b"whole"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["example", b"example", "probes", b"probes", "query", b"query", "recipe", b"recipe", "whole", b"whole"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -92,7 +92,32 @@ class MatchingServiceStub:
         self.RemoveImages = channel.unary_unary(
                 '/intarsia.v1.MatchingService/RemoveImages',
                 request_serializer=intarsia_dot_v1_dot_collection__pb2.RemoveImagesRequest.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_collection__pb2.Removed.FromString,
+                _registered_method=True)
+        self.RemoveFiles = channel.unary_unary(
+                '/intarsia.v1.MatchingService/RemoveFiles',
+                request_serializer=intarsia_dot_v1_dot_collection__pb2.Removal.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_collection__pb2.Removed.FromString,
+                _registered_method=True)
+        self.ForgetAway = channel.unary_unary(
+                '/intarsia.v1.MatchingService/ForgetAway',
+                request_serializer=intarsia_dot_v1_dot_collection__pb2.ForgetAwayRequest.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_collection__pb2.Removed.FromString,
+                _registered_method=True)
+        self.MoveFiles = channel.unary_unary(
+                '/intarsia.v1.MatchingService/MoveFiles',
+                request_serializer=intarsia_dot_v1_dot_collection__pb2.MoveFilesRequest.SerializeToString,
                 response_deserializer=intarsia_dot_v1_dot_collection__pb2.Done.FromString,
+                _registered_method=True)
+        self.ListLocations = channel.unary_unary(
+                '/intarsia.v1.MatchingService/ListLocations',
+                request_serializer=intarsia_dot_v1_dot_collection__pb2.ListLocationsRequest.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_collection__pb2.ListLocationsResponse.FromString,
+                _registered_method=True)
+        self.EndSessions = channel.unary_unary(
+                '/intarsia.v1.MatchingService/EndSessions',
+                request_serializer=intarsia_dot_v1_dot_collection__pb2.Sessions.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_collection__pb2.Sessions.FromString,
                 _registered_method=True)
         self.PutSource = channel.unary_unary(
                 '/intarsia.v1.MatchingService/PutSource',
@@ -214,8 +239,43 @@ class MatchingServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RemoveFiles(self, request, context):
+        """Takes out a folder, or what matches a pattern, and keeps it out; or lifts that.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ForgetAway(self, request, context):
+        """Forgets the files that are away.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MoveFiles(self, request, context):
+        """Hands files from one source to another.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListLocations(self, request, context):
+        """Pages through all the locations of an image.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EndSessions(self, request, context):
+        """Records the browser sessions given, and returns all that were ended and have yet to lapse.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def PutSource(self, request, context):
-        """Adds or changes a source.
+        """Adds or changes a source. A folder's files follow it to a new root.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -243,14 +303,14 @@ class MatchingServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Export(self, request, context):
-        """Streams the whole collection.
+        """Streams the whole collection. If the store is damaged: all that can be read, then DATA_LOSS.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Import(self, request_iterator, context):
-        """Adds an export. FAILED_PRECONDITION if the collection holds images of another recipe.
+        """Adds an export; what is in the collection wins. FAILED_PRECONDITION if that has another recipe.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -319,7 +379,32 @@ def add_MatchingServiceServicer_to_server(servicer, server):
             'RemoveImages': grpc.unary_unary_rpc_method_handler(
                     servicer.RemoveImages,
                     request_deserializer=intarsia_dot_v1_dot_collection__pb2.RemoveImagesRequest.FromString,
+                    response_serializer=intarsia_dot_v1_dot_collection__pb2.Removed.SerializeToString,
+            ),
+            'RemoveFiles': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveFiles,
+                    request_deserializer=intarsia_dot_v1_dot_collection__pb2.Removal.FromString,
+                    response_serializer=intarsia_dot_v1_dot_collection__pb2.Removed.SerializeToString,
+            ),
+            'ForgetAway': grpc.unary_unary_rpc_method_handler(
+                    servicer.ForgetAway,
+                    request_deserializer=intarsia_dot_v1_dot_collection__pb2.ForgetAwayRequest.FromString,
+                    response_serializer=intarsia_dot_v1_dot_collection__pb2.Removed.SerializeToString,
+            ),
+            'MoveFiles': grpc.unary_unary_rpc_method_handler(
+                    servicer.MoveFiles,
+                    request_deserializer=intarsia_dot_v1_dot_collection__pb2.MoveFilesRequest.FromString,
                     response_serializer=intarsia_dot_v1_dot_collection__pb2.Done.SerializeToString,
+            ),
+            'ListLocations': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListLocations,
+                    request_deserializer=intarsia_dot_v1_dot_collection__pb2.ListLocationsRequest.FromString,
+                    response_serializer=intarsia_dot_v1_dot_collection__pb2.ListLocationsResponse.SerializeToString,
+            ),
+            'EndSessions': grpc.unary_unary_rpc_method_handler(
+                    servicer.EndSessions,
+                    request_deserializer=intarsia_dot_v1_dot_collection__pb2.Sessions.FromString,
+                    response_serializer=intarsia_dot_v1_dot_collection__pb2.Sessions.SerializeToString,
             ),
             'PutSource': grpc.unary_unary_rpc_method_handler(
                     servicer.PutSource,
@@ -656,7 +741,142 @@ class MatchingService:
             target,
             '/intarsia.v1.MatchingService/RemoveImages',
             intarsia_dot_v1_dot_collection__pb2.RemoveImagesRequest.SerializeToString,
+            intarsia_dot_v1_dot_collection__pb2.Removed.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveFiles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/intarsia.v1.MatchingService/RemoveFiles',
+            intarsia_dot_v1_dot_collection__pb2.Removal.SerializeToString,
+            intarsia_dot_v1_dot_collection__pb2.Removed.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ForgetAway(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/intarsia.v1.MatchingService/ForgetAway',
+            intarsia_dot_v1_dot_collection__pb2.ForgetAwayRequest.SerializeToString,
+            intarsia_dot_v1_dot_collection__pb2.Removed.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MoveFiles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/intarsia.v1.MatchingService/MoveFiles',
+            intarsia_dot_v1_dot_collection__pb2.MoveFilesRequest.SerializeToString,
             intarsia_dot_v1_dot_collection__pb2.Done.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListLocations(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/intarsia.v1.MatchingService/ListLocations',
+            intarsia_dot_v1_dot_collection__pb2.ListLocationsRequest.SerializeToString,
+            intarsia_dot_v1_dot_collection__pb2.ListLocationsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EndSessions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/intarsia.v1.MatchingService/EndSessions',
+            intarsia_dot_v1_dot_collection__pb2.Sessions.SerializeToString,
+            intarsia_dot_v1_dot_collection__pb2.Sessions.FromString,
             options,
             channel_credentials,
             insecure,

@@ -25,25 +25,27 @@ _sym_db = _symbol_database.Default()
 from intarsia.v1 import analysis_pb2 as intarsia_dot_v1_dot_analysis__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eintarsia/v1/segmentation.proto\x12\x0bintarsia.v1\x1a\x1aintarsia/v1/analysis.proto\"}\n\x0eSegmentRequest\x12#\n\x06images\x18\x01 \x03(\x0b\x32\x13.intarsia.v1.Pixels\x12\x34\n\nparameters\x18\x02 \x01(\x0b\x32 .intarsia.v1.SegmenterParameters\x12\x10\n\x08outlines\x18\x03 \x01(\x08\"`\n\x0cSegmentation\x12(\n\tlabel_map\x18\x01 \x01(\x0b\x32\x15.intarsia.v1.LabelMap\x12&\n\x08outlines\x18\x02 \x03(\x0b\x32\x14.intarsia.v1.Outline\"C\n\x0fSegmentResponse\x12\x30\n\rsegmentations\x18\x01 \x03(\x0b\x32\x19.intarsia.v1.Segmentation\"\x80\x01\n\x0cTraceRequest\x12-\n\x05items\x18\x01 \x03(\x0b\x32\x1e.intarsia.v1.TraceRequest.Item\x1a\x41\n\x04Item\x12(\n\tlabel_map\x18\x01 \x01(\x0b\x32\x15.intarsia.v1.LabelMap\x12\x0f\n\x07regions\x18\x02 \x03(\r\"7\n\rTraceResponse\x12&\n\x08outlines\x18\x01 \x03(\x0b\x32\x14.intarsia.v1.Outline2\x9b\x01\n\x13SegmentationService\x12\x44\n\x07Segment\x12\x1b.intarsia.v1.SegmentRequest\x1a\x1c.intarsia.v1.SegmentResponse\x12>\n\x05Trace\x12\x19.intarsia.v1.TraceRequest\x1a\x1a.intarsia.v1.TraceResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eintarsia/v1/segmentation.proto\x12\x0bintarsia.v1\x1a\x1aintarsia/v1/analysis.proto\"\x80\x02\n\x0eSegmentRequest\x12#\n\x06images\x18\x01 \x03(\x0b\x32\x13.intarsia.v1.Pixels\x12\x34\n\nparameters\x18\x02 \x01(\x0b\x32 .intarsia.v1.SegmenterParameters\x12\x10\n\x08outlines\x18\x03 \x01(\x08\x12/\n\x05items\x18\x04 \x03(\x0b\x32 .intarsia.v1.SegmentRequest.Item\x1aP\n\x04Item\x12#\n\x03lab\x18\x01 \x01(\x0b\x32\x16.intarsia.v1.LabPlanes\x12#\n\x06tokens\x18\x02 \x01(\x0b\x32\x13.intarsia.v1.Tokens\"`\n\x0cSegmentation\x12(\n\tlabel_map\x18\x01 \x01(\x0b\x32\x15.intarsia.v1.LabelMap\x12&\n\x08outlines\x18\x02 \x03(\x0b\x32\x14.intarsia.v1.Outline\"C\n\x0fSegmentResponse\x12\x30\n\rsegmentations\x18\x01 \x03(\x0b\x32\x19.intarsia.v1.Segmentation\"\x80\x01\n\x0cTraceRequest\x12-\n\x05items\x18\x01 \x03(\x0b\x32\x1e.intarsia.v1.TraceRequest.Item\x1a\x41\n\x04Item\x12(\n\tlabel_map\x18\x01 \x01(\x0b\x32\x15.intarsia.v1.LabelMap\x12\x0f\n\x07regions\x18\x02 \x03(\r\"7\n\rTraceResponse\x12&\n\x08outlines\x18\x01 \x03(\x0b\x32\x14.intarsia.v1.Outline2\x9b\x01\n\x13SegmentationService\x12\x44\n\x07Segment\x12\x1b.intarsia.v1.SegmentRequest\x1a\x1c.intarsia.v1.SegmentResponse\x12>\n\x05Trace\x12\x19.intarsia.v1.TraceRequest\x1a\x1a.intarsia.v1.TraceResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'intarsia.v1.segmentation_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SEGMENTREQUEST']._serialized_start=75
-  _globals['_SEGMENTREQUEST']._serialized_end=200
-  _globals['_SEGMENTATION']._serialized_start=202
-  _globals['_SEGMENTATION']._serialized_end=298
-  _globals['_SEGMENTRESPONSE']._serialized_start=300
-  _globals['_SEGMENTRESPONSE']._serialized_end=367
-  _globals['_TRACEREQUEST']._serialized_start=370
-  _globals['_TRACEREQUEST']._serialized_end=498
-  _globals['_TRACEREQUEST_ITEM']._serialized_start=433
-  _globals['_TRACEREQUEST_ITEM']._serialized_end=498
-  _globals['_TRACERESPONSE']._serialized_start=500
-  _globals['_TRACERESPONSE']._serialized_end=555
-  _globals['_SEGMENTATIONSERVICE']._serialized_start=558
-  _globals['_SEGMENTATIONSERVICE']._serialized_end=713
+  _globals['_SEGMENTREQUEST']._serialized_start=76
+  _globals['_SEGMENTREQUEST']._serialized_end=332
+  _globals['_SEGMENTREQUEST_ITEM']._serialized_start=252
+  _globals['_SEGMENTREQUEST_ITEM']._serialized_end=332
+  _globals['_SEGMENTATION']._serialized_start=334
+  _globals['_SEGMENTATION']._serialized_end=430
+  _globals['_SEGMENTRESPONSE']._serialized_start=432
+  _globals['_SEGMENTRESPONSE']._serialized_end=499
+  _globals['_TRACEREQUEST']._serialized_start=502
+  _globals['_TRACEREQUEST']._serialized_end=630
+  _globals['_TRACEREQUEST_ITEM']._serialized_start=565
+  _globals['_TRACEREQUEST_ITEM']._serialized_end=630
+  _globals['_TRACERESPONSE']._serialized_start=632
+  _globals['_TRACERESPONSE']._serialized_end=687
+  _globals['_SEGMENTATIONSERVICE']._serialized_start=690
+  _globals['_SEGMENTATIONSERVICE']._serialized_end=845
 # @@protoc_insertion_point(module_scope)

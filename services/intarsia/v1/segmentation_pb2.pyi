@@ -25,18 +25,51 @@ class SegmentRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class Item(_message.Message):
+        """A picture that the caller has converted."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        LAB_FIELD_NUMBER: _builtins.int
+        TOKENS_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def lab(self) -> _analysis_pb2.LabPlanes:
+            """Its planes, whose size is that of the label map."""
+
+        @_builtins.property
+        def tokens(self) -> _analysis_pb2.Tokens:
+            """From Descriptor.Encode, if the parameters name a model."""
+
+        def __init__(
+            self,
+            *,
+            lab: _analysis_pb2.LabPlanes | None = ...,
+            tokens: _analysis_pb2.Tokens | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["lab", b"lab", "tokens", b"tokens"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["lab", b"lab", "tokens", b"tokens"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     IMAGES_FIELD_NUMBER: _builtins.int
     PARAMETERS_FIELD_NUMBER: _builtins.int
     OUTLINES_FIELD_NUMBER: _builtins.int
+    ITEMS_FIELD_NUMBER: _builtins.int
     outlines: _builtins.bool
     """Also trace each region."""
     @_builtins.property
     def images(self) -> _containers.RepeatedCompositeFieldContainer[_analysis_pb2.Pixels]:
-        """At most 64."""
+        """At most 64. They have no tokens, so they are merged by their pixels alone."""
 
     @_builtins.property
     def parameters(self) -> _analysis_pb2.SegmenterParameters:
         """How to segment them."""
+
+    @_builtins.property
+    def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___SegmentRequest.Item]:
+        """At most 64 more, answered after `images`."""
 
     def __init__(
         self,
@@ -44,10 +77,11 @@ class SegmentRequest(_message.Message):
         images: _abc.Iterable[_analysis_pb2.Pixels] | None = ...,
         parameters: _analysis_pb2.SegmenterParameters | None = ...,
         outlines: _builtins.bool = ...,
+        items: _abc.Iterable[Global___SegmentRequest.Item] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["parameters", b"parameters"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["images", b"images", "outlines", b"outlines", "parameters", b"parameters"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["images", b"images", "items", b"items", "outlines", b"outlines", "parameters", b"parameters"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -8,25 +8,29 @@ async function refreshGrid() {
   // Pictures must not move away under someone who is about to pick one.
   if (grid.querySelector("li") && grid.matches(":hover, :focus-within")) return false;
   const html = await (await fetch(location.href)).text();
-  const fresh = new DOMParser().parseFromString(html, "text/html").getElementById("grid");
-  if (fresh && bar.isConnected) grid.replaceWith(fresh);
+  const page = new DOMParser().parseFromString(html, "text/html");
+  for (const id of bar.isConnected ? ["grid", "notices"] : []) {
+    if (page.getElementById(id)) document.getElementById(id).replaceWith(page.getElementById(id));
+  }
   return true;
+}
+
+function jobLabel({ activity, done, total, unit }) {
+  const [label, meter] = [document.createElement("label"), document.createElement("progress")];
+  const counts = total ? ` ${done.toLocaleString("en")} of ${total.toLocaleString("en")} ${unit}` : "";
+  if (total) Object.assign(meter, { max: total, value: done });
+  label.append(activity + counts.trimEnd(), meter);
+  return label;
 }
 
 async function poll() {
   const status = await (await fetch(`${base}/api/v1/status`)).json();
-  const job = status.jobs.toSorted((a, b) => b.total - a.total)[0];
   const wasRunning = !bar.hidden;
-  bar.hidden = !job;
-  if (job) {
-    const counts = job.total ? ` ${job.done.toLocaleString("en")} of ${job.total.toLocaleString("en")}` : "";
-    bar.firstElementChild.textContent = job.activity + counts;
-    if (job.total) Object.assign(bar.lastElementChild, { max: job.total, value: job.done });
-    else bar.lastElementChild.removeAttribute("value");
-  }
+  bar.hidden = !status.jobs.length;
+  bar.replaceChildren(...status.jobs.toSorted((a, b) => a.activity.localeCompare(b.activity)).map(jobLabel));
   const total = document.getElementById("total");
   if (total) total.textContent = `${status.images.toLocaleString("en")} picture${status.images === 1 ? "" : "s"}`;
-  const changed = status.images !== Number(bar.dataset.images) || (wasRunning && !job);
+  const changed = status.images !== Number(bar.dataset.images) || (wasRunning && bar.hidden);
   if (changed && (await refreshGrid())) bar.dataset.images = status.images;
 }
 

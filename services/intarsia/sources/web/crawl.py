@@ -2,16 +2,15 @@
 
 import asyncio
 import contextlib
-import fnmatch
 import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from yarl import URL
 
-from intarsia.sources.feed import Report
-from intarsia.sources.jobs import Job
+from intarsia.domain.removals import url_matches
+from intarsia.domain.sources import SITE
+from intarsia.rpc.protocols import Catalog
 from intarsia.sources.web import pages, revisits, urls
 from intarsia.sources.web.fetcher import Fetcher, FetchError, Reply, Wanted
 from intarsia.sources.web.frontier import IMAGE, LISTED, PAGE, SHUNNED, SITEMAP, Frontier, Target
@@ -20,9 +19,9 @@ from intarsia.sources.web.pages import Contents
 from intarsia.sources.web.politeness import Disallowed, HostLeft, PoliteFetcher
 from intarsia.sources.web.rules import CrawlRules
 from intarsia.v1.collection_pb2 import GetStatusRequest, PutSourceRequest, Source
-
-if TYPE_CHECKING:
-    from intarsia.catalog.service import CatalogService
+from intarsia.workflows import removal
+from intarsia.workflows.feeding import Report
+from intarsia.workflows.jobs import Job
 
 _WANTED = {
     PAGE: Wanted(10_000_000, "text/html,application/xhtml+xml,*/*;q=0.1", urls.is_page_type),
@@ -35,7 +34,7 @@ _IMAGES_A_STEP = 2000
 
 
 def crawl(
-    catalog: "CatalogService",
+    catalog: Catalog,
     seeds: Sequence[str],
     rules: CrawlRules,
     folder: Path,
@@ -60,7 +59,7 @@ def crawl(
 class _Round:
     def __init__(
         self,
-        catalog: "CatalogService",
+        catalog: Catalog,
         web: PoliteFetcher,
         frontier: Frontier,
         rules: CrawlRules,
@@ -73,6 +72,8 @@ class _Round:
         )
         # Source ids by site.
         self._sources: dict[str, str] = {}
+        # The patterns given now, and those that the sites remember.
+        self._excluded = list(rules.exclude)
 
     async def run(self, starts: list[URL], kind: str) -> Report:
         frontier, rules = self._frontier, self._rules
@@ -105,11 +106,17 @@ class _Round:
         for site, url in {urls.site_of(url): url for url in starts}.items():
             source_id, origin = f"site:{site}"[:200], str(url.origin())
             if source_id not in stored:
-                source = Source(id=source_id, kind="site", root=origin.encode(), address=origin)
+                source = Source(id=source_id, kind=SITE, root=origin.encode(), address=origin)
                 self._catalog.put_source(PutSourceRequest(source=source))
+                stored[source_id] = source
             elif stored[source_id].removed_paths:
-                self._report.warn(f"{origin} was removed; `intarsia remove --undo` lets it back in")
+                self._report.warn_removed(origin)
                 continue
+            source = stored[source_id]
+            self._report.gone += removal.exclude(self._catalog, source, b"", self._rules.exclude)
+            self._excluded += (
+                r.pattern for r in source.removals if r.pattern not in self._excluded
+            )
             self._sources[site] = source_id
             self._harvest.load(source_id)
         return [url for url in starts if urls.site_of(url) in self._sources]
@@ -206,10 +213,10 @@ class _Round:
         await self._take_images()
 
     def _is_wanted(self, url: URL) -> bool:
-        return not _matches(url, self._rules.exclude)
+        return not url_matches(str(url), self._excluded)
 
     def _is_ours(self, url: URL) -> bool:
-        included = not self._rules.include or _matches(url, self._rules.include)
+        included = not self._rules.include or url_matches(str(url), self._rules.include)
         return self._is_on_site(url) and included and self._is_wanted(url)
 
     def _is_on_site(self, url: URL) -> bool:
@@ -224,8 +231,3 @@ def _parsed(target: Target, reply: Reply) -> Contents:
         return Contents(images=[(target.url, target.page, "")])
     robots = reply.headers.getall("X-Robots-Tag", ())
     return pages.read_page(reply.url, reply.data(), reply.headers.get("Content-Type", ""), robots)
-
-
-def _matches(url: URL, patterns: Sequence[str]) -> bool:
-    texts = (str(url), url.path_qs, url.name) if patterns else ()
-    return any(fnmatch.fnmatchcase(text, pattern) for pattern in patterns for text in texts)

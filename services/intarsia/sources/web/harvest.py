@@ -3,14 +3,11 @@
 import asyncio
 import hashlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from yarl import URL
 
 from intarsia.imaging.decode import claimed_size
-from intarsia.sources.feed import File, Report, feed
-from intarsia.sources.jobs import Job
-from intarsia.sources.roots import known_files
+from intarsia.rpc.protocols import Catalog
 from intarsia.sources.web import fetcher, revisits, urls
 from intarsia.sources.web.fetcher import FetchError, Reply
 from intarsia.sources.web.frontier import PAGE, Frontier, Target
@@ -18,9 +15,9 @@ from intarsia.sources.web.pages import Contents
 from intarsia.sources.web.politeness import Disallowed, HostLeft, PoliteFetcher, robot_rules
 from intarsia.v1.catalog_pb2 import GetImageRequest, IndexResponse
 from intarsia.v1.collection_pb2 import ForgetFilesRequest, Location, Page
-
-if TYPE_CHECKING:
-    from intarsia.catalog.service import CatalogService
+from intarsia.workflows.feeding import File, Report, feed
+from intarsia.workflows.jobs import Job
+from intarsia.workflows.known import known_files
 
 _FETCHERS = 16
 _INDEXERS = 2
@@ -32,7 +29,7 @@ class Harvest:
 
     def __init__(
         self,
-        catalog: "CatalogService",
+        catalog: Catalog,
         web: PoliteFetcher,
         frontier: Frontier,
         job: Job,

@@ -25,3 +25,9 @@ class CrawlRules:
     allow_private: Sequence[str] = ()
     # How many of the first start URLs the operator named; None is all. Their hosts may be private.
     trusted_seeds: int | None = None
+
+    def __post_init__(self) -> None:
+        # A string is a sequence too, and its `*` alone would match everything.
+        for name in ("include", "exclude", "allow_private"):
+            if isinstance(given := getattr(self, name), str):
+                object.__setattr__(self, name, [given])

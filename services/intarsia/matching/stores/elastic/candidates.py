@@ -10,13 +10,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from intarsia.layout import Array
-from intarsia.limits import MAX_DEPTH
-from intarsia.matching import tables
-from intarsia.matching.plan import Plan
+from intarsia.domain.features import Array
+from intarsia.domain.limits import MAX_DEPTH
+from intarsia.matching.ranking import tables
+from intarsia.matching.ranking.plan import Plan
+from intarsia.matching.ranking.tables import Ranked
 from intarsia.matching.stores.elastic import documents
 from intarsia.matching.stores.elastic.cluster import Cluster, Json
-from intarsia.matching.tables import Ranked
 
 _SLACK = 30
 _JOINT_DEPTH = 2500
@@ -30,13 +30,13 @@ class Ranking:
 
     def __init__(self, cluster: Cluster, index: str, plan: Plan, filters: list[Json]) -> None:
         self._cluster, self._index, self._plan, self._filters = cluster, index, plan, filters
-        self._field = documents.analysis_field(plan.layout.fingerprint, "codes")
+        self._fields = {key: documents.part_field(key) for key in plan.keys}
         self._probes = [(term, row) for term in plan.terms for row in range(len(term.importance))]
         # With one list, or `any`, the best images head the lists; otherwise they may lie deep.
         self._is_joint = len(self._probes) > 1 and (
             len(plan.terms) > 1 or not plan.terms[0].match_any
         )
-        self.codes: dict[str, bytes] = {}
+        self.parts: dict[str, dict[str, bytes]] = {}
 
     def best(self, count: int) -> list[tuple[str, Ranked]]:
         """The best images by id. Exact, unless lists of 10,000 are too short to be sure."""
@@ -48,8 +48,8 @@ class Ranking:
             while True:
                 self._fetch(ids[taken : taken + step])
                 taken, step = taken + step, min(3 * step, MAX_DEPTH)
-                known = list(self.codes)
-                ranked = tables.rank_packed(self._plan, known, list(self.codes.values()), count)
+                known = list(self.parts)
+                ranked = tables.rank_parts(self._plan, known, list(self.parts.values()), count)
                 worst = ranked[-1].cost if len(ranked) == count else self._plan.max_cost
                 if taken >= len(ids) or floors[taken] > worst:
                     break
@@ -91,7 +91,7 @@ class Ranking:
         return dict(zip((hit["fields"]["id"][0] for hit in hits), least.tolist(), strict=True))
 
     def _fetch(self, ids: Sequence[str]) -> None:
-        if wanted := [image_id for image_id in ids if image_id not in self.codes]:
+        if wanted := [image_id for image_id in ids if image_id not in self.parts]:
             query = {"bool": {"filter": {"terms": {"id": wanted}}}}
             self._hits({"query": query, "size": len(wanted)}, with_codes=True)
 
@@ -99,9 +99,9 @@ class Ranking:
         # Doc values only: reading `_source` would unpack each hit's thumbnail.
         body |= {
             "stored_fields": "_none_",
-            "docvalue_fields": ["id", self._field][: 1 + with_codes],
+            "docvalue_fields": ["id", *(self._fields.values() if with_codes else ())],
         }
         hits = self._cluster.search(self._index, body)
-        for values in (hit["fields"] for hit in hits if self._field in hit["fields"]):
-            self.codes[values["id"][0]] = documents.decoded(values[self._field][0])
+        for values in (hit["fields"] for hit in hits if with_codes):
+            self.parts[values["id"][0]] = documents.parts_in(values, self._fields)
         return hits

@@ -2,24 +2,24 @@
 
 import contextlib
 import re
-import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from elasticsearch import ApiError, Elasticsearch, TransportError
+from elasticsearch.helpers import streaming_bulk
 from elasticsearch.serializer import NdjsonSerializer, OrjsonSerializer
 
+from intarsia.domain import context
 from intarsia.errors import InvalidArgument, Unavailable, require
 from intarsia.matching.stores.elastic.settings import ElasticSettings
-from intarsia.rpc import context
 
 Json = dict[str, Any]
-# A bulk action, and its document unless it is a delete.
-Action = tuple[Json, Json | None]
+# `_op_type`, `_id` and perhaps `_source`, as the client's bulk helper takes them.
+Action = Json
 
 _BULK_BYTES = 8 * 2**20
-_BUSY_PAUSES = (0.1, 0.3, 1.0, 2.0)
+_BUSY_RETRIES, _FIRST_PAUSE = 5, 0.1
 _SCROLL_SIZE = 5000
 
 
@@ -46,14 +46,13 @@ class Cluster:
         is_secure = all(host.startswith("https") for host in hosts)
         require(is_secure or not settings.ca, "--elasticsearch-ca", "needs an https URL")
         self._name, self._timeout = f"Elasticsearch at {', '.join(hosts)}", settings.timeout
-        self._json = OrjsonSerializer()
         trust: Json = {"ca_certs": str(settings.ca)} if settings.ca else {}
         self._client = Elasticsearch(
             hosts,
             api_key=settings.api_key or None,
             basic_auth=None if settings.api_key else login,
             serializers={
-                "application/json": self._json,
+                "application/json": OrjsonSerializer(),
                 "application/x-ndjson": NdjsonSerializer(),
             },
             connections_per_node=32,
@@ -88,11 +87,11 @@ class Cluster:
         return int(answer["hits"]["total"]["value"])
 
     def scroll(self, index: str, body: Json) -> Iterator[list[Json]]:
-        """All the hits of a search on images, in batches, in order of id."""
-        body = {**body, "size": _SCROLL_SIZE, "sort": ["id"]}
+        """All the hits of a search, in batches; in order of id unless the body has a sort."""
+        body = {"size": _SCROLL_SIZE, "sort": ["id"], **body}
         while hits := self.search(index, body):
             yield hits
-            if len(hits) < _SCROLL_SIZE:
+            if len(hits) < body["size"]:
                 return
             body["search_after"] = hits[-1]["sort"]
 
@@ -107,17 +106,29 @@ class Cluster:
                 raise self.fault(_reason(document["error"]))
         return {document["_id"]: document for document in documents if document["found"]}
 
-    def write(self, index: str, actions: Sequence[Action]) -> set[str]:
+    def write(self, index: str, actions: Sequence[Action], *, is_alias: bool = True) -> set[str]:
         """Make the actions durable and searchable. Returns ids that others had changed."""
-        conflicts: set[str] = set()
-        batch: list[bytes] = []
-        size = 0
-        for position, action in enumerate(actions, start=1):
-            batch.append(b"\n".join(self._json.dumps(part) for part in action if part is not None))
-            size += len(batch[-1])
-            if size >= _BULK_BYTES or position == len(actions):
-                conflicts |= self._bulk(index, batch)
-                batch, size = [], 0
+        conflicts = set()
+        with self.client() as client:
+            results = streaming_bulk(
+                client,
+                actions,
+                chunk_size=_SCROLL_SIZE,
+                max_chunk_bytes=_BULK_BYTES,
+                raise_on_error=False,
+                max_retries=_BUSY_RETRIES,
+                initial_backoff=_FIRST_PAUSE,
+                yield_ok=False,
+                index=index,
+                refresh=True,
+                # So that a deleted index is not made again with a guessed mapping.
+                require_alias=is_alias,
+            )
+            for (result,) in (item.values() for _, item in results):
+                if result["status"] == 409:
+                    conflicts.add(result["_id"])
+                elif "error" in result:
+                    raise self.fault(_reason(result["error"]))
         return conflicts
 
     def close(self) -> None:
@@ -136,32 +147,6 @@ class Cluster:
                 f"answered in part, from {shards['successful']} of {shards['total']} shards"
             )
         return answer
-
-    def _bulk(self, index: str, lines: list[Any]) -> set[str]:
-        conflicts = set()
-        for pause in (*_BUSY_PAUSES, None):
-            with self.client() as client:
-                # With require_alias, a deleted index is not made again with a guessed mapping.
-                answer = client.options(ignore_status=429).bulk(
-                    index=index, operations=lines, refresh=True, require_alias=True
-                )
-            refused = [{"": {"status": 429, "error": answer.get("error")}}] * len(lines)
-            busy, cause = [], ""
-            for line, item in zip(lines, answer.get("items", refused), strict=True):
-                (result,) = item.values()
-                if result["status"] == 409:
-                    conflicts.add(result["_id"])
-                elif result["status"] == 429:
-                    busy.append(line)
-                    cause = _reason(result["error"])
-                elif "error" in result:
-                    raise self.fault(_reason(result["error"]))
-            if not busy:
-                return conflicts
-            if pause is not None:
-                time.sleep(pause)
-            lines = busy
-        raise self.fault(cause or "too busy to take writes")
 
 
 def _reason(error: Any) -> str:

@@ -2,20 +2,22 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from intarsia.layout import Array, Layout
-from intarsia.matching import facts
-from intarsia.matching.facts import UNKNOWN_DATE, Conditions
-from intarsia.matching.plan import REGIONS, Term
-from intarsia.matching.records import place_of
-from intarsia.matching.stores.base import Place
-from intarsia.matching.stores.elastic.cluster import Json
-from intarsia.v1.collection_pb2 import Image
+from intarsia.domain.codes import REGIONS, Layout, Parts
+from intarsia.domain.features import Array
+from intarsia.domain.limits import MAX_LOCATIONS_SHOWN
+from intarsia.domain.locations import Place, place_of
+from intarsia.matching.ranking.plan import Term
+from intarsia.matching.stores import base, facts
+from intarsia.matching.stores.base import Entry
+from intarsia.matching.stores.elastic.cluster import Action, Json
+from intarsia.matching.stores.facts import UNKNOWN_DATE, Conditions
+from intarsia.v1.collection_pb2 import Image, Location
 
 _KEYWORD = {"type": "keyword"}
 _TERM = {"type": "keyword", "doc_values": False}
@@ -25,15 +27,18 @@ _MIDDLE = 128
 
 IMAGES_MAPPING: Json = {
     "dynamic": "strict",
-    "_source": {"includes": ["image", "thumbnail", "analyses"]},
+    "_source": {"includes": ["image", "more_locations", "thumbnail", "parts"]},
     "properties": {
         "id": _KEYWORD,
         "format": _TERM,
-        "recipes": _TERM,
+        # The keys of its parts, and of the region vectors that are derived from them.
+        "keys": _TERM,
         "has_copies": {"type": "boolean"},
         **{name: {"type": "long"} for name in (*facts.NUMBERS, *facts.DATES)},
         # The Image message with its locations: the truth that the searchable fields come from.
         "image": _BLOB,
+        # An Image with only the locations past those that a reply shows.
+        "more_locations": _BLOB,
         "thumbnail": {"type": "binary"},
         "locations": {
             "type": "nested",
@@ -43,7 +48,7 @@ IMAGES_MAPPING: Json = {
         },
     },
 }
-NOTES_MAPPING: Json = {
+LEDGER_MAPPING: Json = {
     "dynamic": "strict",
     "properties": {"key": _KEYWORD, "group": _TERM, "value": {"type": "binary"}},
 }
@@ -58,61 +63,88 @@ def recipe_mapping(layout: Layout) -> Json:
         return {"type": "dense_vector", "dims": width, "index": True, **options}
 
     vectors = {
-        _field_name(spec.name): vector(spec.width, "l2_norm")
-        for spec in layout.whole.specs.values()
-        if spec.is_ranked
+        _vector_name(layout, name): vector(spec.width, "l2_norm")
+        for name, spec in layout.whole.specs.items()
+        if not spec.unranked
     }
     width = layout.regions.width + len(layout.regions.specs) + 1
-    vectors[REGIONS] = {"type": "nested", "properties": {"v": vector(width, "max_inner_product")}}
-    analysis = {"codes": _BLOB, "labels": _BLOB, "from_thumbnail": {"type": "boolean"}}
-    return {
-        "analyses": {"properties": {layout.fingerprint: {"properties": analysis}}},
-        "vectors": {"properties": {layout.fingerprint: {"properties": vectors}}},
-    }
+    nested = {"type": "nested", "properties": {"v": vector(width, "max_inner_product")}}
+    vectors[_vector_name(layout, REGIONS)] = nested
+    parts = dict.fromkeys(layout.keys, _BLOB)
+    return {"parts": {"properties": parts}, "vectors": {"properties": vectors}}
 
 
 @dataclass
 class Document:
-    """What an image's `_source` holds. Binary values stay in base64."""
+    """What an image's `_source` holds. The thumbnail stays in base64."""
 
     image: Image
     thumbnail: str
-    analyses: dict[str, Json] = field(default_factory=dict)
+    parts: dict[str, bytes] = field(default_factory=dict)
 
     @classmethod
     def of(cls, source: Json) -> "Document":
-        image = Image.FromString(decoded(source["image"]))
-        return cls(image, source["thumbnail"], source.get("analyses", {}))
+        # Messages that follow each other are read as one.
+        image = Image.FromString(
+            decoded(source["image"]) + decoded(source.get("more_locations", ""))
+        )
+        parts = {key: decoded(text) for key, text in source.get("parts", {}).items()}
+        return cls(image, source["thumbnail"], parts)
 
-    def body(self, layouts: Mapping[str, Layout]) -> Json:
-        """The whole document, with the analyses of these recipes and no others."""
-        image = self.image
-        analyses = {name: value for name, value in self.analyses.items() if name in layouts}
-        locations = []
-        for location in image.locations:
-            host, words = facts.host_and_words(location)
-            locations.append(
-                {
-                    "key": place_key(place_of(location)),
-                    "source": location.source,
-                    "path": location.path.hex(),
-                    "address": location.address,
-                    "host": host,
-                    "words": words,
-                }
-            )
+    def body(self, layouts: Sequence[Layout]) -> Json:
+        """The whole document, with the parts of these recipes and no others."""
+        image, shown = self.image, Image.FromString(self.image.SerializeToString())
+        parts = {key: self.parts[key] for key in base.keys_of(layouts) if key in self.parts}
+        shown.location_count = len(image.locations)
+        del shown.locations[MAX_LOCATIONS_SHOWN:]
+        more = Image(locations=image.locations[MAX_LOCATIONS_SHOWN:]).SerializeToString()
+        vectors = {name: v for layout in layouts for name, v in _vectors(layout, parts).items()}
+        derived = [each.regions_key for each in layouts if _vector_name(each, REGIONS) in vectors]
         return {
             "id": image.id,
             "format": image.format,
-            **{name: n for name, n in facts.facts_of(image).items() if n != UNKNOWN_DATE},
-            "image": encoded(image.SerializeToString()),
+            **{name: n for name, n in facts.numbers_of(image).items() if n != UNKNOWN_DATE},
+            "image": encoded(shown.SerializeToString()),
+            **({"more_locations": encoded(more)} if more else {}),
             "thumbnail": self.thumbnail,
-            "locations": locations,
-            "recipes": list(analyses),
+            "locations": list(map(_searchable, image.locations)),
+            "keys": [*parts, *derived],
             "has_copies": len(facts.separate_files(image)) > 1,
-            "analyses": analyses,
-            "vectors": {n: _vectors(layouts[n], decoded(a["codes"])) for n, a in analyses.items()},
+            "parts": {key: encoded(part) for key, part in parts.items()},
+            "vectors": vectors,
         }
+
+
+def _searchable(location: Location) -> Json:
+    address, host, words = facts.searchable(location)
+    place = {"key": place_key(place_of(location)), "source": location.source}
+    return {**place, "path": location.path.hex(), "address": address, "host": host, "words": words}
+
+
+def image_in(hit: Json) -> Image:
+    """The image of a hit, with all its locations if `more_locations` was asked for."""
+    fields = hit["fields"]
+    texts = fields["image"] + fields.get("more_locations", [])
+    return Image.FromString(b"".join(map(decoded, texts)))
+
+
+def parts_in(fields: Json, keys: Iterable[str]) -> dict[str, bytes]:
+    """Those of the parts that a hit's doc values have."""
+    return {key: decoded(fields[part_field(key)][0]) for key in keys if part_field(key) in fields}
+
+
+def entry_id(key: bytes) -> str:
+    return hashlib.sha256(key).hexdigest()[:32]
+
+
+def entry_action(entry: Entry) -> Action:
+    source = {"key": entry.key.hex(), "group": entry.group, "value": encoded(entry.value)}
+    return {"_id": entry_id(entry.key), "_source": source}
+
+
+def entry_in(hit: Json) -> Entry:
+    source = hit["_source"]
+    return Entry(bytes.fromhex(source["key"]), source["group"], decoded(source["value"]))
 
 
 def encoded(data: bytes) -> str:
@@ -128,8 +160,13 @@ def place_key(place: Place) -> str:
     return hashlib.sha256(place.source.encode() + b"\0" + place.path).hexdigest()[:32]
 
 
-def analysis_field(recipe: str, part: str) -> str:
-    return f"analyses.{recipe}.{part}"
+def part_field(key: str) -> str:
+    return f"parts.{key}"
+
+
+def lacking_any(keys: Iterable[str]) -> Json:
+    """A query for images without one of these keys."""
+    return {"bool": {"must_not": {"bool": {"filter": [{"term": {"keys": key}} for key in keys]}}}}
 
 
 def nested_locations(*clauses: Json) -> Json:
@@ -159,36 +196,40 @@ def knn_clause(layout: Layout, term: Term, row: int) -> tuple[Json, float]:
     kNN knows no weights, but −d² is an inner product: a region is stored as [x, ‖x_f‖² for each
     feature f, 1], and the query is [2 w q, −w_f for each f, −Σ w q²].
     """
-    name, probe = f"vectors.{layout.fingerprint}", term.probes[row].astype(np.float64)
+    name, probe = f"vectors.{_vector_name(layout, term.table)}", term.probes[row].astype(np.float64)
     if term.table != REGIONS:
         unit = layout.whole.unit[layout.whole.slices[term.table]]
-        field, gain = f"{name}.{_field_name(term.table)}", term.weights[row, 0] / unit[0] ** 2
-        return {"field": field, "query_vector": (probe * unit).tolist()}, float(gain)
+        gain = term.weights[row, 0] / unit[0] ** 2
+        return {"field": name, "query_vector": (probe * unit).tolist()}, float(gain)
     weights, probe = term.weights[row].astype(np.float64), probe - _MIDDLE
     per_feature = (weights / layout.regions.unit**2)[_starts(layout)]
     vector = np.concatenate([2 * weights * probe, -per_feature, [-(weights * probe**2).sum()]])
-    return {"field": f"{name}.{REGIONS}.v", "query_vector": vector.tolist()}, 1
+    return {"field": f"{name}.v", "query_vector": vector.tolist()}, 1
 
 
-def _field_name(feature: str) -> str:
-    return feature.replace(":", "_").replace(".", "_")
+def _vector_name(layout: Layout, table: str) -> str:
+    key = layout.regions_key if table == REGIONS else layout.pieces[table][0].key
+    return f"{key}_{table.replace(':', '_').replace('.', '_')}"
 
 
 def _starts(layout: Layout) -> list[int]:
     return [part.start for part in layout.regions.slices.values()]
 
 
-def _vectors(layout: Layout, codes: bytes) -> Json:
-    whole = layout.whole_codes(codes)
-    vectors: dict[str, Any] = {
-        _field_name(name): _floats(whole[name] * layout.whole.unit[part])
-        for name, part in layout.whole.slices.items()
-        if layout.whole.specs[name].is_ranked
-    }
-    rows = layout.region_codes(codes) - float(_MIDDLE)
-    norms = np.add.reduceat((rows * layout.regions.unit) ** 2, _starts(layout), axis=1)
-    stored = _floats(np.concatenate([rows, norms, np.ones((len(rows), 1))], axis=1))
-    vectors[REGIONS] = [{"v": row} for row in stored]
+def _vectors(layout: Layout, parts: Parts) -> Json:
+    """The vectors of those tables whose parts are all there."""
+    vectors: dict[str, Any] = {}
+    for name, spec in layout.whole.specs.items():
+        ((key, start, _),) = layout.pieces[name]
+        if key in parts and not spec.unranked:
+            codes = np.frombuffer(parts[key], f"<u{spec.code_bytes}", spec.width, start)
+            unit = layout.whole.unit[layout.whole.slices[name]]
+            vectors[_vector_name(layout, name)] = _floats(codes * unit)
+    if all(piece.key in parts for piece in layout.pieces[REGIONS]):
+        rows = layout.rows_in(parts) - float(_MIDDLE)
+        norms = np.add.reduceat((rows * layout.regions.unit) ** 2, _starts(layout), axis=1)
+        stored = _floats(np.concatenate([rows, norms, np.ones((len(rows), 1))], axis=1))
+        vectors[_vector_name(layout, REGIONS)] = [{"v": row} for row in stored]
     return vectors
 
 

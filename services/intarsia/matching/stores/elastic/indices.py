@@ -1,68 +1,90 @@
 """Finds or creates our two indices, and never touches one that is not ours."""
 
+from collections.abc import Sequence
+
+from intarsia.domain.codes import Layout
 from intarsia.errors import FailedPrecondition
 from intarsia.matching.stores.base import FORMAT_VERSION
+from intarsia.matching.stores.elastic import documents
 from intarsia.matching.stores.elastic.cluster import Cluster, Json
-from intarsia.matching.stores.elastic.documents import IMAGES_MAPPING, NOTES_MAPPING
 from intarsia.matching.stores.elastic.settings import ElasticSettings
 
-META = {"application": "intarsia", "format_version": FORMAT_VERSION}
+RECIPES_ID = "recipes"
+_META = {"application": "intarsia", "format_version": FORMAT_VERSION}
+_IMAGES_SETTINGS = {
+    # Every write refreshes; nothing is left for a timer to do.
+    "refresh_interval": -1,
+    "mapping.nested_objects.limit": 1_000_000,
+    "mapping.total_fields.limit": 10_000,
+}
 
 
-def notes_alias(settings: ElasticSettings) -> str:
-    return f"{settings.index}-notes"
+def aliases(settings: ElasticSettings) -> tuple[str, str]:
+    """That of the images, and that of the ledger."""
+    return settings.index, f"{settings.index}-notes"
 
 
-def ensure(cluster: Cluster, settings: ElasticSettings) -> None:
-    """Create the indices that are missing, once both names are known to be free or ours."""
-    replicas: Json = {"number_of_replicas": settings.replicas}
+def concrete(alias: str, version: int = FORMAT_VERSION) -> str:
+    return f"{alias}-v{version}"
+
+
+def shape_of(settings: ElasticSettings) -> Json:
+    """The shards and replicas of a new index of images."""
     if settings.replicas is None:
-        replicas = {"auto_expand_replicas": "0-1"}
-    shape = {
-        "number_of_shards": settings.shards,
-        # Every write refreshes; nothing is left for a timer to do.
-        "refresh_interval": -1,
-        "mapping.nested_objects.limit": 1_000_000,
-        "mapping.total_fields.limit": 10_000,
-    }
-    wanted = {
-        settings.index: (IMAGES_MAPPING, shape),
-        notes_alias(settings): (NOTES_MAPPING, {"number_of_shards": 1}),
-    }
-    names = [name for alias in wanted for name in (alias, _concrete(alias))]
-    present = {name: _is_present(cluster, name) for name in names}
-    for alias, (mapping, index_settings) in wanted.items():
-        if present[alias]:
+        return {"number_of_shards": settings.shards, "auto_expand_replicas": "0-1"}
+    return {"number_of_shards": settings.shards, "number_of_replicas": settings.replicas}
+
+
+def create(cluster: Cluster, settings: ElasticSettings, shape: Json, with_aliases: bool) -> None:
+    """Create the indices that are missing."""
+    kinds = (
+        (documents.IMAGES_MAPPING, shape | _IMAGES_SETTINGS),
+        (documents.LEDGER_MAPPING, shape | {"number_of_shards": 1}),
+    )
+    for alias, (mapping, index_settings) in zip(aliases(settings), kinds, strict=True):
+        name = alias if with_aliases else concrete(alias)
+        if version_of(cluster, name):
             continue
         with cluster.client() as client:
             # Another replica may be creating it at this moment.
             answer = client.options(ignore_status=400).indices.create(
-                index=_concrete(alias),
-                aliases={alias: {}},
-                mappings={**mapping, "_meta": META},
-                settings={**index_settings, **replicas},
+                index=concrete(alias),
+                aliases={alias: {}} if with_aliases else {},
+                mappings={**mapping, "_meta": _META},
+                settings=index_settings,
             )
-        if not _is_present(cluster, alias):
-            raise cluster.fault(f"cannot create {alias}: {answer.get('error', {}).get('reason')}")
+        if not version_of(cluster, name):
+            raise cluster.fault(f"cannot create {name}: {answer.get('error', {}).get('reason')}")
 
 
-def _concrete(alias: str) -> str:
-    return f"{alias}-v{FORMAT_VERSION}"
+def add_fields(cluster: Cluster, index: str, layouts: Sequence[Layout]) -> None:
+    """Map the parts and vectors of these recipes, unless they are mapped."""
+    for layout in layouts:
+        properties = documents.recipe_mapping(layout)
+        with cluster.client() as client:
+            (mapped,) = client.indices.get_mapping(index=index).body.values()
+            known = mapped["mappings"]["properties"]
+            if any(
+                fields["properties"].keys() - known.get(name, {}).get("properties", {}).keys()
+                for name, fields in properties.items()
+            ):
+                client.indices.put_mapping(index=index, properties=properties)
 
 
-def _is_present(cluster: Cluster, name: str) -> bool:
+def version_of(cluster: Cluster, name: str) -> int:
+    """The format of an index or alias of ours; 0 if there is none by that name."""
     with cluster.client() as client:
         answer = client.options(ignore_status=404).indices.get_mapping(index=name)
     if answer.meta.status == 404:
-        return False
+        return 0
     metas = [index["mappings"].get("_meta", {}) for index in answer.body.values()]
-    if len(metas) != 1 or metas[0].get("application") != META["application"]:
+    if len(metas) != 1 or metas[0].get("application") != _META["application"]:
         raise FailedPrecondition(
             f"the index {name} is not Intarsia's; choose another with --elasticsearch-index"
         )
-    if (version := metas[0].get("format_version")) != FORMAT_VERSION:
+    if (version := metas[0].get("format_version")) not in range(1, FORMAT_VERSION + 1):
         raise FailedPrecondition(
-            f"the index {name} has format version {version}, and this Intarsia reads "
+            f"the index {name} has format version {version}, and this Intarsia reads up to "
             f"{FORMAT_VERSION}; upgrade Intarsia"
         )
-    return True
+    return int(version)

@@ -1,103 +1,105 @@
-"""Applies a change to image documents, each by read, edit and conditional write."""
+"""Carries out a change on image documents, each by read, edit and conditional write."""
 
 import random
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
-from intarsia.layout import Layout
-from intarsia.matching.records import place_of
-from intarsia.matching.stores import base
-from intarsia.matching.stores.base import Change, Place, Stored
+from intarsia.domain.codes import Layout
+from intarsia.domain.locations import Place, place_of
+from intarsia.matching.stores.base import Applied, Change
+from intarsia.matching.stores.edits import Edit, edit_for
 from intarsia.matching.stores.elastic import documents
 from intarsia.matching.stores.elastic.cluster import Action, Cluster, Json
 from intarsia.matching.stores.elastic.documents import Document
-from intarsia.v1.collection_pb2 import Image, Location
+from intarsia.v1.collection_pb2 import Image
 
 _ATTEMPTS = 40
 
 
 def unless_changed(found: Json | None) -> Json:
     """The conditions under which a write replaces the very document that was read."""
-    return (
-        {"if_seq_no": found["_seq_no"], "if_primary_term": found["_primary_term"]} if found else {}
-    )
+    if not found:
+        return {"_op_type": "create"}
+    return {"if_seq_no": found["_seq_no"], "if_primary_term": found["_primary_term"]}
+
+
+def holding(places: Iterable[Place]) -> Json:
+    """A query for the images at these places."""
+    keys = list(map(documents.place_key, places))
+    return documents.nested_locations({"terms": {"locations.key": keys}})
 
 
 class ImageWriter:
     """One change. `layouts` has the current recipe first."""
 
     def __init__(
-        self, cluster: Cluster, index: str, layouts: Mapping[str, Layout], change: Change
+        self, cluster: Cluster, index: str, layouts: Sequence[Layout], change: Change
     ) -> None:
         self._cluster, self._index, self._layouts, self._change = cluster, index, layouts, change
-        self._puts: dict[str, list[Stored]] = {}
-        # Which image each place ends up with, if any.
-        self._owners: dict[Place, str | None] = {}
-        for put in change.puts:
-            self._puts.setdefault(put.image.id, []).append(put)
-            self._owners |= {place_of(location): put.image.id for location in put.image.locations}
-        self._owners |= dict.fromkeys(change.unlink)
-        self._missing: set[str] = set()
+        self._applied = Applied(set(), set())
 
-    def run(self) -> set[str]:
-        """Returns the ids of puts that found no image."""
-        # Old owners first: if the rest fails, the file is unknown, and the next scan mends that.
-        self.rewrite((self._holders() | set(self._change.delete)) - self._puts.keys())
-        self.rewrite(self._puts)
-        return self._missing
-
-    def rewrite(self, image_ids: Collection[str]) -> None:
-        """Edit these images, and start again on each that another writer got to first."""
-        pending = list(image_ids)
+    def run(self) -> Applied:
+        put_ids = list({put.image.id: None for put in self._change.puts})
+        found = self._cluster.get(self._index, put_ids)
+        edit = self._edit(found)
+        query = {"query": holding(edit.places), "stored_fields": "_none_"}
+        batches = self._cluster.scroll(self._index, query) if edit.places else ()
+        holders = {hit["sort"][0] for hits in batches for hit in hits}
+        # Old holders first: if the rest fails, the file is unknown, and the next scan mends that.
+        self.rewrite((holders | set(self._change.delete)) - set(put_ids), edit)
         for attempt in range(_ATTEMPTS):
-            stored = self._cluster.get(self._index, pending)
-            actions = (self._action(image_id, stored.get(image_id)) for image_id in pending)
-            pending = list(self._cluster.write(self._index, list(filter(None, actions))))
-            if not pending:
+            conflicts = self._write(put_ids, found, edit)
+            self._applied.added.update(edit.new.keys() - conflicts)
+            self._applied.missing.update(edit.missing)
+            if not conflicts:
+                return self._applied
+            self._pause(attempt)
+            put_ids, places = list(conflicts), edit.places
+            found = self._cluster.get(self._index, put_ids)
+            edit = replace(self._edit(found, conflicts), places=places)
+        raise self._cluster.fault(f"{len(put_ids)} images keep changing under this write")
+
+    def rewrite(self, image_ids: Collection[str], edit: Edit) -> None:
+        """Apply an edit that adds nothing, and again to each that another writer got to first."""
+        for attempt in range(_ATTEMPTS):
+            found = self._cluster.get(self._index, list(image_ids))
+            if not (image_ids := self._write(found, found, edit)):
                 return
-            time.sleep(random.uniform(0, 0.01 * (attempt + 1)))
-        raise self._cluster.fault(f"{len(pending)} images keep changing under this write")
+            self._pause(attempt)
+        raise self._cluster.fault(f"{len(image_ids)} images keep changing under this write")
 
-    def _holders(self) -> set[str]:
-        keys = [documents.place_key(place) for place in self._owners]
-        if not keys:
-            return set()
-        query = documents.nested_locations({"terms": {"locations.key": keys}})
-        batches = self._cluster.scroll(self._index, {"query": query, "stored_fields": "_none_"})
-        return {hit["sort"][0] for hits in batches for hit in hits}
+    def _edit(self, found: dict[str, Json], only: Collection[str] | None = None) -> Edit:
+        puts = [put for put in self._change.puts if only is None or put.image.id in only]
+        held = {image_id: Document.of(hit["_source"]).parts for image_id, hit in found.items()}
+        return edit_for(replace(self._change, puts=puts), held, self._layouts)
 
-    def _action(self, image_id: str, found: Json | None) -> Action | None:
-        document = self._edited(image_id, Document.of(found["_source"]) if found else None)
+    def _write(self, image_ids: Iterable[str], found: dict[str, Json], edit: Edit) -> set[str]:
+        gained: dict[str, Image] = {}
+        for image_id, location in filter(None, edit.places.values()):
+            gained.setdefault(image_id, Image()).locations.append(location)
+        actions = (self._action(i, found.get(i), edit, gained.get(i, Image())) for i in image_ids)
+        return self._cluster.write(self._index, list(filter(None, actions)))
+
+    def _action(
+        self, image_id: str, found: Json | None, edit: Edit, gained: Image
+    ) -> Action | None:
+        if found:
+            document = Document.of(found["_source"])
+        elif put := edit.new.get(image_id):
+            image = Image.FromString(put.image.SerializeToString())
+            document = Document(image, documents.encoded(put.thumbnail))
+        else:
+            return None
+        kept = [at for at in document.image.locations if place_of(at) not in edit.places]
+        document.image.ClearField("locations")
+        document.image.locations.extend(sorted([*kept, *gained.locations], key=place_of))
+        document.parts |= edit.parts.get(image_id, {})
         target = {"_id": image_id, **unless_changed(found)}
-        if document and document.image.locations and image_id not in self._change.delete:
-            return {"index" if found else "create": target}, document.body(self._layouts)
-        return ({"delete": target}, None) if found else None
+        if document.image.locations and image_id not in self._change.delete:
+            return {**target, "_source": document.body(self._layouts)}
+        return {**target, "_op_type": "delete"} if found else None
 
-    def _edited(self, image_id: str, document: Document | None) -> Document | None:
-        accepted = list(self._layouts)
-        added: list[Location] = []
-        for put in self._puts.get(image_id, ()):
-            if not document and not (put.codes and put.image.locations):
-                self._missing.add(image_id)
-                continue
-            if put.codes:
-                base.require_accepted(put.recipe, accepted if document else accepted[:1])
-            if not document:
-                document = Document(Image(), documents.encoded(put.thumbnail))
-                document.image.CopyFrom(put.image)
-            if put.codes and put.recipe not in document.analyses:
-                document.analyses[put.recipe] = {
-                    "codes": documents.encoded(put.codes),
-                    "labels": documents.encoded(put.labels),
-                    "from_thumbnail": put.from_thumbnail,
-                }
-            added += put.image.locations
-        if document:
-            image = document.image
-            by_place = {place_of(location): location for location in [*image.locations, *added]}
-            kept = [
-                by_place[p] for p in sorted(by_place) if self._owners.get(p, image_id) == image_id
-            ]
-            image.ClearField("locations")
-            image.locations.extend(kept)
-        return document
+    @staticmethod
+    def _pause(attempt: int) -> None:
+        time.sleep(random.uniform(0, 0.01 * (attempt + 1)))

@@ -1,6 +1,7 @@
--- Format version 1 of the embedded store. Dates are microseconds since 1970.
+-- The embedded store. Dates are microseconds since 1970. parts.py adds a table for each part.
 CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB NOT NULL);
 
+-- A number is never used twice, so a process catches up by reading the numbers above its last.
 CREATE TABLE images (
     number INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
@@ -20,24 +21,8 @@ CREATE TABLE thumbnails (
     jpeg BLOB NOT NULL
 );
 
--- A slot is never used twice, so a process catches up by reading the slots above its last.
-CREATE TABLE analyses (
-    slot INTEGER PRIMARY KEY AUTOINCREMENT,
-    image INTEGER NOT NULL REFERENCES images ON DELETE CASCADE,
-    recipe TEXT NOT NULL,
-    id_rank INTEGER NOT NULL,
-    from_thumbnail INTEGER NOT NULL,
-    codes BLOB NOT NULL,
-    UNIQUE (image, recipe)
-);
-CREATE TABLE label_maps (
-    slot INTEGER PRIMARY KEY REFERENCES analyses ON DELETE CASCADE,
-    labels BLOB NOT NULL
-);
-CREATE TABLE dropped (sequence INTEGER PRIMARY KEY, slot INTEGER NOT NULL);
-CREATE TRIGGER analysis_dropped AFTER DELETE ON analyses BEGIN
-    INSERT INTO dropped (slot) VALUES (old.slot);
-END;
+-- What happened to an image after it came: it gained this part, or with no part it left.
+CREATE TABLE changes (sequence INTEGER PRIMARY KEY, image INTEGER NOT NULL, part TEXT);
 
 CREATE TABLE locations (
     number INTEGER PRIMARY KEY,
@@ -60,5 +45,6 @@ CREATE TRIGGER location_dropped AFTER DELETE ON locations BEGIN
     DELETE FROM words WHERE rowid = old.number;
 END;
 
+-- The ledger.
 CREATE TABLE notes (key BLOB PRIMARY KEY, "group" TEXT NOT NULL, value BLOB NOT NULL);
 CREATE INDEX notes_by_group ON notes ("group", key);

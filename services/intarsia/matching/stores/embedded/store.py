@@ -3,21 +3,25 @@
 import json
 import sqlite3
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from intarsia.layout import Array, Layout, layout_of
-from intarsia.matching import facts
-from intarsia.matching.facts import UNKNOWN_DATE, Conditions
-from intarsia.matching.plan import REGIONS, Plan, default_tables
-from intarsia.matching.records import place_of
-from intarsia.matching.stores import base
-from intarsia.matching.stores.base import Change, Found, Note, Stored
-from intarsia.matching.stores.embedded import writing
-from intarsia.matching.stores.embedded.database import LIST, Database, marks
+from intarsia.domain.codes import REGIONS, Layout, layout_of
+from intarsia.domain.features import Array
+from intarsia.domain.locations import Place
+from intarsia.matching.ranking.explain import Found
+from intarsia.matching.ranking.plan import Plan, default_tables
+from intarsia.matching.stores import base, facts
+from intarsia.matching.stores.base import Applied, Change, Entry, RecipeBook, Stored
+from intarsia.matching.stores.embedded import parts, salvage, selecting, sql, writing
+from intarsia.matching.stores.embedded.database import Database
+from intarsia.matching.stores.embedded.selecting import IMAGE, IMAGE_COLUMNS, image_in
+from intarsia.matching.stores.embedded.sql import LIST, marks
+from intarsia.matching.stores.facts import UNKNOWN_DATE, Conditions
 from intarsia.v1.collection_pb2 import Image, Location
 from intarsia.v1.matching_pb2 import Recipes
 
@@ -26,98 +30,108 @@ if TYPE_CHECKING:
 
 _BATCH = 5000
 _FILTERS_KEPT = 8
-_IMAGE = (
-    'id, format, width, height, file_size, taken, "indexed", '
-    "(SELECT group_concat(hex(message)) FROM locations WHERE image = images.number)"
-)
-_LACKS = "NOT EXISTS (SELECT 1 FROM analyses WHERE image = images.number AND recipe = ?)"
 
 
 class EmbeddedStore:
     """Implements `base.Store` in one folder, which several processes may share."""
 
-    kind = "embedded"
+    kind, isolates = "embedded", True
 
-    def __init__(self, folder: Path) -> None:
-        self._database = Database(folder)
+    def __init__(self, folder: Path, book: RecipeBook, may_create: bool = True) -> None:
+        self._database = Database(folder, book, may_create)
         self._lock = threading.Lock()
-        self._mirror: Mirror | None = None
-        self._filters: dict[tuple[Conditions, str, int], Array] = {}
+        self._mirror: tuple[int, Mirror] | None = None
+        self._filters: dict[tuple[Conditions, int], Array] = {}
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return self._database.writing()
 
     def recipes(self) -> Recipes:
         with self._database.reading() as db:
-            return _recipes(db)
+            return sql.recipes_in(db)
 
     def set_recipes(self, expected: Recipes, wanted: Recipes) -> None:
         with self._database.writing() as db:
-            base.require_unchanged(expected, _recipes(db))
-            kept = base.fingerprints(wanted)
-            if db.execute(f"SELECT 1 FROM images WHERE {_LACKS} LIMIT 1", kept[:1]).fetchone():
-                raise base.outdated_images()
-            db.execute(
-                "UPDATE settings SET value = ? WHERE name = 'recipes'",
-                (wanted.SerializeToString(),),
-            )
-            db.execute(f"DELETE FROM analyses WHERE recipe NOT IN {LIST}", (json.dumps(kept),))
+            base.require_unchanged(expected, sql.recipes_in(db))
+            layouts = base.layouts_of(wanted)
+            parts.create(db, layouts)
+            if wanted.current != expected.current:
+                lacks = parts.lacks_any(layouts[0].required_keys)
+                if db.execute(f"SELECT 1 FROM images WHERE {lacks} LIMIT 1").fetchone():
+                    raise base.outdated_images()
+                sql.save_setting(db, "switches", sql.setting(db, "switches") + 1)
+            sql.save_setting(db, "recipes", wanted.SerializeToString())
+            for key in set(base.keys_of(base.layouts_of(expected))) - set(base.keys_of(layouts)):
+                db.execute(f"DROP TABLE {parts.table(key)}")
 
-    def apply(self, change: Change) -> set[str]:
+    def apply(self, change: Change) -> Applied:
         with self._database.writing() as db:
-            return writing.apply(db, change, base.fingerprints(_recipes(db)))
+            applied, images_left = writing.apply(db, change)
+            self._database.has_erased |= images_left
+            return applied
 
-    def having(self, image_ids: Collection[str], recipe: str) -> set[str]:
-        with self._database.reading() as db:
-            rows = db.execute(
-                f"SELECT id FROM images WHERE id IN {LIST} AND NOT {_LACKS}",
-                (json.dumps(list(image_ids)), recipe),
-            )
-            return {image_id for (image_id,) in rows}
+    def having(self, image_ids: Collection[str]) -> set[str]:
+        rows = self._select(f"SELECT id FROM images WHERE id IN {LIST}", json.dumps([*image_ids]))
+        return {image_id for (image_id,) in rows}
 
-    def read(self, image_ids: Sequence[str], recipe: str, thumbnail: bool) -> dict[str, Stored]:
+    def read(
+        self, image_ids: Sequence[str], keys: Sequence[str] = (), thumbnail: bool = False
+    ) -> dict[str, Stored]:
         jpeg = "(SELECT jpeg FROM thumbnails WHERE image = number)" if thumbnail else "x''"
-        with self._database.reading() as db:
-            rows = db.execute(
-                f"SELECT {_IMAGE}, codes, labels, {jpeg}, from_thumbnail FROM images "
-                "LEFT JOIN analyses ON image = number AND recipe = ? "
-                f"LEFT JOIN label_maps USING (slot) WHERE id IN {LIST}",
-                (recipe, json.dumps(list(image_ids))),
-            ).fetchall()
-        return {
-            row[0]: Stored(
-                _image(row), recipe, row[8] or b"", row[9] or b"", row[10], bool(row[11])
-            )
-            for row in rows
-        }
+        columns = ", ".join([IMAGE, jpeg, *map(parts.column, keys)])
+        rows = self._select(
+            f"SELECT {columns} FROM images WHERE id IN {LIST}", json.dumps([*image_ids])
+        )
+        found = {}
+        for row in rows:
+            jpeg_data, *data = row[IMAGE_COLUMNS:]
+            held = {key: part for key, part in zip(keys, data, strict=True) if part}
+            found[row[0]] = Stored(image_in(row), held, jpeg_data or b"")
+        return found
 
     def nearest(self, plan: Plan, conditions: Conditions, start: int, stop: int) -> list[Found]:
-        from intarsia.matching import tables
+        from intarsia.matching.ranking import tables
 
         with self._database.reading() as db:
-            base.require_accepted(plan.layout.fingerprint, base.fingerprints(_recipes(db))[:1])
-            mirror = self._mirror_for(plan.layout, db)
-            rows, priors, id_ranks = mirror.catch_up(db, (term.table for term in plan.terms))
+            base.require_current(plan, recipes := sql.recipes_in(db))
+            mirror = self._mirror_for(layout_of(recipes.current), db)
+            rows, priors, id_ranks = mirror.catch_up(db, [term.table for term in plan.terms])
             if conditions:
-                allowed = self._allowed(db, conditions, plan.layout.fingerprint)
+                allowed = self._allowed(db, conditions)
                 priors, everything = np.full(len(priors), np.inf, np.float32), priors
                 priors[allowed] = everything[allowed]
             ranked = tables.rank(plan, rows, priors, id_ranks, stop)[start:]
-        # Another search may have brought the mirror past the moment that this one began at.
-        with self._database.reading() as db:
+            pieces = plan.layout.pieces[REGIONS] if plan.terms[-1].table == REGIONS else []
+            keys = [piece.key for piece in pieces]
+            # Within the same moment, so that a deletion cannot make this page look like the last.
             # As one value, since each row that SQLite gives hands over the GIL.
-            codes = "hex(codes)" if plan.terms[-1].table == REGIONS else "''"
+            columns = ", ".join([IMAGE, "number", *(f"hex({parts.column(k)})" for k in keys)])
             (text,) = db.execute(
-                f"SELECT json_group_array(json_array({_IMAGE}, slot, {codes})) "
-                f"FROM analyses JOIN images ON number = image WHERE slot IN {LIST}",
+                f"SELECT json_group_array(json_array({columns})) FROM images WHERE number IN {LIST}",
                 (json.dumps([entry.slot for entry in ranked]),),
             ).fetchone()
-        by_slot = {row[8]: (_image(row), bytes.fromhex(row[9])) for row in json.loads(text)}
-        return [Found(*by_slot[r.slot], r.cost, r.regions) for r in ranked if r.slot in by_slot]
+        by_slot = {row[IMAGE_COLUMNS]: row for row in json.loads(text)}
+        return [
+            Found(
+                image_in(row),
+                dict(zip(keys, map(bytes.fromhex, row[IMAGE_COLUMNS + 1 :]), strict=True)),
+                entry.cost,
+                entry.regions,
+            )
+            for entry in ranked
+            if (row := by_slot.get(entry.slot))
+        ]
 
     def listing(
-        self, conditions: Conditions, order: str, after: Image | None, count: int, lacking: str = ""
+        self,
+        conditions: Conditions,
+        order: str,
+        after: Image | None,
+        count: int,
+        lacking: Sequence[str] = (),
     ) -> list[Image]:
-        where, values = _where(conditions)
-        if lacking:
-            where, values = f"{where} AND {_LACKS}", [*values, lacking]
+        where, values = selecting.where(conditions)
+        where += f" AND {parts.lacks_any(lacking)}" if lacking else ""
         columns = ['"indexed"', "id"] if order.endswith("indexed") else ["taken", '"indexed"', "id"]
         direction, beyond = ("DESC", "<") if order.startswith("-") else ("ASC", ">")
         # Unknown dates are stored lowest, so oldest first needs a second pass to put them last.
@@ -130,34 +144,65 @@ class EmbeddedStore:
             for condition in passes:
                 cursor = []
                 if after:
-                    known = {**facts.facts_of(after), "id": after.id}
+                    known = {**facts.numbers_of(after), "id": after.id}
                     cursor = [known[column.strip('"')] for column in columns]
                     condition += f" AND ({', '.join(columns)}) {beyond} ({marks(cursor)})"
                 rows = db.execute(
-                    f"SELECT {_IMAGE} FROM images WHERE {where} AND {condition} "
+                    f"SELECT {IMAGE} FROM images WHERE {where} AND {condition} "
                     f"ORDER BY {', '.join(f'{c} {direction}' for c in columns)} LIMIT ?",
                     (*values, *cursor, count - len(images)),
                 ).fetchall()
-                images, after = [*images, *map(_image, rows)], None
+                images, after = [*images, *map(image_in, rows)], None
         return images
 
-    def count(self) -> int:
-        with self._database.reading() as db:
-            return int(db.execute("SELECT count(*) FROM images").fetchone()[0])
+    def all_ids(self, on_damage: Callable[[str], None]) -> Iterator[list[str]]:
+        return salvage.all_ids(self._database, on_damage)
+
+    def count(self, lacking: str = "") -> int:
+        having = f" - (SELECT count(*) FROM {parts.table(lacking)})" if lacking else ""
+        return int(self._select(f"SELECT (SELECT count(*) FROM images){having}")[0][0])
+
+    def locations(self, image_id: str, after: Place | None, count: int) -> list[Location]:
+        rows = self._select(
+            "SELECT message FROM locations WHERE image = (SELECT number FROM images WHERE id = ?) "
+            "AND (+source, path) > (?, ?) ORDER BY +source, path LIMIT ?",
+            image_id,
+            *(after or Place("", b"")),
+            count,
+        )
+        return [Location.FromString(message) for (message,) in rows]
+
+    def holders(self, places: Sequence[Place]) -> dict[Place, tuple[str, Location]]:
+        return {
+            Place(source, path): (image_id, Location.FromString(message))
+            for source, all_paths in writing.by_source(places).items()
+            for paths in sql.in_batches(all_paths)
+            for path, image_id, message in self._select(
+                "SELECT path, id, message FROM locations JOIN images ON images.number = image "
+                f"WHERE source = ? AND path IN ({marks(paths)})",
+                source,
+                *paths,
+            )
+        }
 
     def files(self, source: str, prefix: bytes) -> Iterator[list[tuple[bytes, str, str]]]:
-        return self._batches(
+        # Whoever only wants a first few gets them soon.
+        start, size = prefix, 50
+        while batch := self._select(
             "SELECT path, stamp, id FROM locations JOIN images ON images.number = image "
-            "WHERE source = ? AND path >= ? AND path < ?",
-            (source, prefix, base.end_of_prefix(prefix)),
-        )
+            "WHERE source = ? AND path >= ? AND path < ? ORDER BY path LIMIT ?",
+            *(source, start, base.end_of_prefix(prefix), size),
+        ):
+            yield batch
+            start, size = batch[-1][0] + b"\0", _BATCH
 
-    def all_codes(self, recipe: str, span: slice) -> Iterator[list[tuple[str, bytes]]]:
-        return self._batches(
-            "SELECT id, substr(codes, ?, ?) FROM analyses JOIN images ON number = image "
-            "WHERE recipe = ?",
-            (span.start + 1, span.stop - span.start, recipe),
-        )
+    def all_parts(self, key: str) -> Iterator[list[tuple[str, bytes]]]:
+        with self._database.reading() as db:
+            rows = db.execute(
+                f"SELECT id, data FROM {parts.table(key)} JOIN images ON number = image"
+            )
+            while batch := rows.fetchmany(_BATCH):
+                yield batch
 
     def with_copies(self) -> list[str]:
         several = (
@@ -165,113 +210,63 @@ class EmbeddedStore:
             "(SELECT image FROM locations GROUP BY image HAVING count(*) > 1) "
             "GROUP BY image HAVING count(DISTINCT address) > 1"
         )
-        batches = self._batches(f"SELECT id FROM images WHERE number IN ({several})", ())
-        return [image_id for batch in batches for (image_id,) in batch]
+        return [
+            row[0] for row in self._select(f"SELECT id FROM images WHERE number IN ({several})")
+        ]
 
-    def get_notes(self, keys: Collection[bytes]) -> dict[bytes, Note]:
-        with self._database.reading() as db:
-            rows = db.execute(f"SELECT * FROM notes WHERE key IN ({marks(keys)})", tuple(keys))
-            return {row[0]: Note(*row) for row in rows}
+    def get_entries(self, keys: Collection[bytes]) -> dict[bytes, Entry]:
+        return {
+            row[0]: Entry(*row)
+            for batch in sql.in_batches(list(keys))
+            for row in self._select(f"SELECT * FROM notes WHERE key IN ({marks(batch)})", *batch)
+        }
 
-    def list_notes(self, group: str, start: bytes, stop: bytes, count: int) -> list[Note]:
-        with self._database.reading() as db:
-            rows = db.execute(
-                'SELECT * FROM notes WHERE "group" = ? AND key >= ? AND key < ? '
-                "ORDER BY key LIMIT ?",
-                (group, start, stop, count),
-            )
-            return [Note(*row) for row in rows]
+    def list_entries(self, group: str, start: bytes, stop: bytes, count: int) -> list[Entry]:
+        rows = self._select(
+            'SELECT * FROM notes WHERE "group" = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?',
+            *(group, start, stop, count),
+        )
+        return [Entry(*row) for row in rows]
 
-    def count_notes(self, group: str) -> int:
-        with self._database.reading() as db:
-            cursor = db.execute('SELECT count(*) FROM notes WHERE "group" = ?', (group,))
-            return int(cursor.fetchone()[0])
+    def count_entries(self, group: str) -> int:
+        return int(self._select('SELECT count(*) FROM notes WHERE "group" = ?', group)[0][0])
 
     def warm_up(self) -> None:
         with self._database.reading() as db:
-            layout = layout_of(_recipes(db).current)
+            layout = layout_of(sql.recipes_in(db).current)
             self._mirror_for(layout, db).catch_up(db, default_tables(layout))
 
     def close(self) -> None:
         self._database.close()
 
-    def _batches(self, sql: str, values: tuple[Any, ...]) -> Iterator[list[Any]]:
+    def _select(self, statement: str, *values: Any) -> list[Any]:
         with self._database.reading() as db:
-            cursor = db.execute(sql, values)
-            while batch := cursor.fetchmany(_BATCH):
-                yield batch
+            try:
+                return db.execute(statement, values).fetchall()
+            except sqlite3.OperationalError as error:
+                # The end of a reindex drops the tables of the old recipe.
+                if str(error).startswith(f"no such table: {parts.table('')}"):
+                    raise base.other_recipe() from None
+                raise
 
     def _mirror_for(self, layout: Layout, db: sqlite3.Connection) -> "Mirror":
         from intarsia.matching.stores.embedded.mirror import Mirror
 
+        # A recipe that comes back has the same keys, but its codes were made anew.
+        switches = sql.setting(db, "switches")
         with self._lock:
-            mirror = self._mirror
-            if not mirror or mirror.layout.fingerprint != layout.fingerprint or mirror.is_wasteful:
-                mirror = self._mirror = Mirror(layout, db)
-            return mirror
+            if not self._mirror or self._mirror[0] != switches or self._mirror[1].is_wasteful:
+                self._mirror = switches, Mirror(layout, db)
+            return self._mirror[1]
 
-    def _allowed(self, db: sqlite3.Connection, conditions: Conditions, recipe: str) -> Array:
+    def _allowed(self, db: sqlite3.Connection, conditions: Conditions) -> Array:
         """The slots that meet the conditions; remembered, since a slider move repeats them."""
-        writes = db.execute("SELECT max(value) FROM settings WHERE name = 'writes'").fetchone()[0]
-        key = conditions, recipe, writes
+        key = conditions, sql.setting(db, "writes")
         slots = self._filters.get(key)
         if slots is None:
-            where, values = _where(conditions)
-            (text,) = db.execute(
-                "SELECT group_concat(slot) FROM images CROSS JOIN analyses "
-                f"ON image = images.number AND recipe = ? WHERE {where}",
-                (recipe, *values),
-            ).fetchone()
-            slots = np.fromstring(text or "", np.int32, sep=",")
+            where, values = selecting.where(conditions)
+            found = db.execute(f"SELECT group_concat(number) FROM images WHERE {where}", values)
+            slots = np.fromstring(found.fetchone()[0] or "", np.int32, sep=",")
             with self._lock:
                 self._filters = dict([*self._filters.items(), (key, slots)][-_FILTERS_KEPT:])
         return slots
-
-
-def _recipes(db: sqlite3.Connection) -> Recipes:
-    (value,) = db.execute("SELECT value FROM settings WHERE name = 'recipes'").fetchone()
-    return Recipes.FromString(value)
-
-
-def _where(conditions: Conditions) -> tuple[str, list[Any]]:
-    """SQL on `images` for the conditions, and its values."""
-    clauses, values = ["1"], list[Any]()
-    for name, low, high in conditions.ranges:
-        clauses.append(f'"{name}" BETWEEN ? AND ?')
-        values += low, high
-    if conditions.formats:
-        clauses.append(f"format IN ({marks(conditions.formats)})")
-        values += conditions.formats
-    local = []
-    if spans := conditions.address_spans:
-        local.append(f"({' OR '.join(['address BETWEEN ? AND ?'] * len(spans))})")
-        values += [end for span in spans for end in span]
-    if conditions.host:
-        local.append("host = ?")
-        values.append(conditions.host)
-    if conditions.words:
-        local.append("locations.number IN (SELECT rowid FROM words WHERE words MATCH ?)")
-        values.append(" ".join(f'"{word}"' for word in conditions.words))
-    if local:
-        clauses.append(
-            f"images.number IN (SELECT image FROM locations WHERE {' AND '.join(local)})"
-        )
-    return " AND ".join(clauses), values
-
-
-def _image(row: Sequence[Any]) -> Image:
-    """The image of a row that starts with the _IMAGE columns."""
-    image_id, format_name, width, height, file_size, taken, indexed, messages = row[:8]
-    places = (Location.FromString(bytes.fromhex(message)) for message in messages.split(","))
-    image = Image(
-        id=image_id,
-        format=format_name,
-        width=width,
-        height=height,
-        file_size=file_size,
-        locations=sorted(places, key=place_of),
-    )
-    image.indexed.FromMicroseconds(indexed)
-    if taken != UNKNOWN_DATE:
-        image.taken.FromMicroseconds(taken)
-    return image

@@ -1,0 +1,1 @@
+"""The life of a listening process, with its settings and logs."""

@@ -1,0 +1,47 @@
+"""The thread in which a server fetches its models, and gives new pictures their words."""
+
+import contextlib
+import logging
+import threading
+
+from intarsia.client import Client
+from intarsia.errors import IntarsiaError
+from intarsia.workflows.jobs import SCANNING
+from intarsia.workflows.models import FOLLOWING_UP
+from intarsia_gateway.forms.progress import ProgressBar, Stopped
+
+_POLL_SECONDS = 0.5
+_IDLE_POLLS = 4
+_RETRY_SECONDS = 600
+_FAULT_SECONDS = 5
+_log = logging.getLogger(__name__)
+
+
+def start_upkeep(client: Client, stop: threading.Event) -> threading.Thread:
+    thread = threading.Thread(target=_keep_up, args=[client, stop], daemon=True)
+    thread.start()
+    return thread
+
+
+def _keep_up(client: Client, stop: threading.Event) -> None:
+    def await_scans() -> None:
+        while any(job.activity == SCANNING for job in client.status().jobs):
+            if stop.wait(_POLL_SECONDS):
+                raise Stopped
+
+    is_loaded, said = False, ""
+    with contextlib.suppress(Stopped):
+        while not stop.is_set():
+            try:
+                with ProgressBar(FOLLOWING_UP, stop) as bar:
+                    # Loaded now, a model answers the first search as quickly as the rest.
+                    problem = "" if is_loaded else client.models.load_all(bar)
+                    is_loaded = True
+                    problem = problem or client.models.follow_up(bar, await_scans)
+                pause = _RETRY_SECONDS if problem else _POLL_SECONDS * _IDLE_POLLS
+            except IntarsiaError as error:
+                problem, pause = str(error), _FAULT_SECONDS
+            if problem and problem != said:
+                _log.warning("%s", problem)
+            said = problem
+            stop.wait(pause)

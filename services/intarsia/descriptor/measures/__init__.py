@@ -1,0 +1,1 @@
+"""The algorithms that extractors call: arrays in, arrays out."""

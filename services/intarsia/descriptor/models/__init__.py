@@ -1,0 +1,1 @@
+"""Pretrained models on ONNX Runtime, built from their publishers' own weights."""

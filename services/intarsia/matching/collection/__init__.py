@@ -1,0 +1,1 @@
+"""What a collection holds besides codes, and the rules for changing it."""

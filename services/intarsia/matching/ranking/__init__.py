@@ -1,0 +1,1 @@
+"""From a query's codes to scored and explained hits."""

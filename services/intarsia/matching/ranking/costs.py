@@ -1,0 +1,85 @@
+"""From the distances of an image's rows to its cost.
+
+An image's cost is −2 ln(score). For whole images that is the distance d. For regions it is the
+importance-weighted mean of the matched distances (`all`) or the least one (`any`), plus
+−2 ln(1 − similarity) for each region that is ruled out.
+"""
+
+import numpy as np
+
+from intarsia.compute.kernels import Array, helper
+from intarsia.domain.limits import MAX_REGIONS
+
+u64 = np.uint64
+# A score of 0 in all but name; it keeps costs finite and ordered.
+_MAX_PENALTY = 100.0
+
+
+@helper
+def _best_assignment(
+    squared: Array, first: int, count: int, importance: Array, nearest: Array, chosen: Array
+) -> float:
+    """The least weighted sum that gives each wanted probe its own region, as far as they go round.
+
+    Dynamic programming over subsets of probes. Probes left over keep their nearest region.
+    """
+    probes = len(importance)
+    least = np.full(1 << probes, np.inf)
+    least[0] = 0
+    taker = np.full((count, 1 << probes), -1, np.int8)
+    for region in range(count):
+        for subset in range((1 << probes) - 1, 0, -1):
+            for q in range(probes):
+                if subset >> q & 1:
+                    cost = importance[q] * np.sqrt(np.float64(squared[q, first + region]))
+                    if least[subset ^ 1 << q] + cost < least[subset]:
+                        least[subset], taker[region, subset] = least[subset ^ 1 << q] + cost, q
+    best, best_subset = np.inf, 0
+    for subset in range(1 << probes):
+        cost, size = least[subset], 0
+        for q in range(probes):
+            size += subset >> q & 1
+            cost += 0.0 if subset >> q & 1 else importance[q] * nearest[q]
+        if size == min(count, probes) and cost < best:
+            best, best_subset = cost, subset
+    for region in range(count - 1, -1, -1):
+        q = taker[region, best_subset]
+        if q >= 0:
+            chosen[q] = region
+            best_subset ^= 1 << q
+    return float(best)
+
+
+@helper
+def image_cost(
+    squared: Array,
+    first: int,
+    stop: int,
+    importance: Array,
+    match_any: bool,
+    slack: float,
+    nearest: Array,
+    chosen: Array,
+    bound: float,
+) -> float:
+    """The cost of the image in these rows; above `bound`, perhaps only a floor under it."""
+    wanted, taken, collides = len(importance), u64(0), False
+    penalty, mean, least, share = 0.0, 0.0, np.inf, 0.0
+    for q in range(len(squared)):
+        at, smallest = u64(first), squared[q, first]
+        for other in range(u64(first + 1), u64(stop)):
+            value = squared[q, other]
+            at, smallest = u64(other) if value < smallest else at, min(value, smallest)
+        chosen[q] = region = np.int64(at) - first
+        nearest[q] = np.sqrt(max(0.0, smallest - slack))
+        if q < wanted:
+            mean, share = mean + importance[q] * nearest[q], share + importance[q]
+            least, bit = min(least, nearest[q]), u64(1) << u64(region % MAX_REGIONS)
+            collides, taken = collides or taken & bit != 0, taken | bit
+        else:
+            penalty += min(_MAX_PENALTY, -2 * np.log(-np.expm1(-nearest[q] / 2)))
+    if match_any and wanted:
+        return penalty + share * least
+    if collides and penalty + mean <= bound:
+        mean = _best_assignment(squared, first, stop - first, importance, nearest, chosen)
+    return penalty + mean

@@ -1,0 +1,41 @@
+"""A table for each part of the analyses, named after its key."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+
+from intarsia.domain.codes import Layout, Parts
+from intarsia.matching.stores import base
+from intarsia.matching.stores.embedded import sql
+
+
+def table(key: str) -> str:
+    return f"part_{key}"
+
+
+def column(key: str) -> str:
+    """SQL for that part of a row of `images`."""
+    return f"(SELECT data FROM {table(key)} WHERE image = images.number)"
+
+
+def lacks_any(keys: Sequence[str]) -> str:
+    """SQL that holds for a row of `images` without one of these parts."""
+    each = (f"NOT EXISTS (SELECT 1 FROM {table(k)} WHERE image = images.number)" for k in keys)
+    return f"({' OR '.join(each)})"
+
+
+def create(db: sqlite3.Connection, layouts: Sequence[Layout]) -> None:
+    for name in map(table, base.keys_of(layouts)):
+        owner = "image INTEGER PRIMARY KEY REFERENCES images ON DELETE CASCADE"
+        db.execute(f"CREATE TABLE IF NOT EXISTS {name} ({owner}, data BLOB NOT NULL)")
+    for name in (table(key) for layout in layouts for key in layout.deferred_keys):
+        # It lets a status count the rows without reading them.
+        db.execute(f"CREATE INDEX IF NOT EXISTS {name}_count ON {name} (image)")
+
+
+def insert(db: sqlite3.Connection, by_image: Mapping[int, Parts]) -> None:
+    rows: dict[str, list[tuple[int, bytes]]] = {}
+    for number, parts in by_image.items():
+        for key, data in parts.items():
+            rows.setdefault(key, []).append((number, data))
+    for key, values in rows.items():
+        sql.insert(db, f"INSERT INTO {table(key)}", values)

@@ -1,0 +1,1 @@
+"""Folders as sources: walking them, knowing them again, and following their changes."""

@@ -1,0 +1,128 @@
+"""Boxes, joined regions, paint, ruling out, and duplicates."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from helpers import BLUE, GREEN, RED, YELLOW, add, encoded, names, picture, scene
+from intarsia.client import Query, at
+from intarsia_gateway.forms.fields import query_of
+
+SAND, PERSON = (YELLOW, (0, 0.55, 1, 1)), (RED, (0.4, 0.3, 0.55, 0.8))
+
+
+@pytest.fixture
+def beaches(any_store):
+    pictures = {
+        "beach": picture(BLUE, (YELLOW, (0, 0.6, 1, 1))),
+        "crowded": picture(BLUE, (YELLOW, (0, 0.56, 1, 1)), PERSON),
+        "upside down": picture(YELLOW, (BLUE, (0, 0.55, 1, 1))),
+        "meadow": picture(BLUE, (GREEN, (0, 0.2, 1, 1))),
+        "flower": picture((10, 50, 15), (RED, (0.3, 0.3, 0.7, 0.7))),
+    }
+    add(any_store, pictures)
+    return any_store
+
+
+def ask(client, example=None, **fields):
+    return client.search(query_of(fields), example and encoded(example))
+
+
+def test_only_what_was_painted_counts(beaches):
+    reply = ask(beaches, paint=["#3c6edc,0.5,0.25", "#e6d25a,0.5,0.8"])
+    assert set(names(reply)[:2]) == {"beach", "crowded"}
+    assert names(ask(beaches, paint=["#3c6edc,0.5,0.8", "#e6d25a,0.5,0.25"]))[0] == "upside down"
+    assert reply.hits[0].matches[0].distances.keys() == {"color", "position"}
+    assert ask(beaches, color=["#c81e1e"]).hits[0].matches[0].distances.keys() == {"color"}
+    assert names(ask(beaches, color=["3c6edc,0.2"]))[0] == "meadow"
+    assert names(ask(beaches, paint=["#c81e1e,0.5,0.5"], color=["#0a320f"]))[0] == "flower"
+
+
+@pytest.mark.parametrize("wanted", [[], ["0.1,0.1", "0.1,0.9"]])
+def test_ruling_out_sinks_the_images_that_hold_its_like(beaches, wanted):
+    example = picture(BLUE, SAND, PERSON)
+    before, after = (
+        ask(beaches, example, at=wanted),
+        ask(beaches, example, at=wanted, not_at=["0.5,0.5"]),
+    )
+    assert (names(before)[0], names(after)[0]) == ("crowded", "beach")
+    scores = {hit.image.id: hit.score for hit in before.hits}
+    for hit in after.hits:
+        (penalty,) = [match for match in hit.matches if match.unwanted]
+        assert hit.score == pytest.approx(scores[hit.image.id] * (1 - penalty.similarity), 1e-4)
+
+
+def test_a_box_finds_a_thing_that_is_no_region(beaches):
+    example = picture(BLUE, (RED, (0.5, 0.5, 0.54, 0.56)), size=(384, 256))
+    assert len(beaches.analyze(encoded(example)).regions) == 1
+    reply = ask(beaches, example, box=["0.5,0.5,0.54,0.56"], weight=["texture=0", "shape=0"])
+    assert set(names(reply)[:2]) == {"flower", "crowded"}
+    assert ask(beaches, example, box=["0.9999,0.9999,1,1"]).hits
+
+
+def test_joined_regions_are_one_thing(beaches):
+    example = picture(BLUE, (YELLOW, (0, 0.6, 0.5, 1)), (RED, (0.5, 0.6, 1, 1)))
+    reply = ask(beaches, example, join=["0.2,0.8,0.8,0.8"], weight=["color=0", "texture=0"])
+    assert (names(reply)[0], len(reply.hits[0].matches)) == ("beach", 1)
+    assert reply.hits[0].score > 0.97
+
+
+def test_two_points_in_one_region_are_one_wish(beaches):
+    example = encoded(picture(BLUE, SAND))
+    twice = beaches.search(Query(regions=[at(0.1, 0.1), at(0.9, 0.1), at(0.5, 0.9)]), example)
+    once = beaches.search(Query(regions=[at(0.1, 0.1), at(0.5, 0.9)]), example)
+    assert [hit.score for hit in twice.hits] == [hit.score for hit in once.hits]
+    assert [match.query_region for match in twice.hits[0].matches] == [0, 2]
+
+
+def groups(client):
+    return [[at.address for i in g.images for at in i.locations] for g in client.duplicates()]
+
+
+def test_every_kind_of_copy_is_grouped_with_the_best_first(client):
+    for seed in range(6):
+        original = scene(seed, (600, 400))
+        copies = {
+            way.name: original.transpose(way).resize(
+                (480, 320)[:: -1 if way in (2, 4, 5, 6) else 1]
+            )
+            for way in Image.Transpose
+        }
+        copies |= {"tiny": original.resize((96, 64)), "poor": encoded(original, "JPEG", quality=25)}
+        add(
+            client,
+            {f"{seed} {name}": copy for name, copy in {"original": original, **copies}.items()},
+        )
+    found = groups(client)
+    assert sorted(group[0] for group in found) == [f"{seed} original" for seed in range(6)]
+    assert all(len(group) == 10 and len({name[0] for name in group}) == 1 for group in found)
+
+
+def test_a_large_group_stays_whole(client):
+    original = scene(1, (384, 256))
+    add(
+        client,
+        {
+            f"{w} {q}": encoded(original.resize((w * 3, w * 2)), "JPEG", quality=q)
+            for w in (40, 128)
+            for q in range(60, 90)
+        },
+    )
+    assert [len(group) for group in groups(client)] == [60]
+
+
+def test_look_alikes_stay_apart(client):
+    random = np.random.default_rng(0)
+
+    def page():
+        image = Image.new("RGB", (600, 800), "white")
+        for line in range(30):
+            text = "".join(random.choice(list("abcdefghijklmnopqrstuvwxyz    "), 60))
+            ImageDraw.Draw(image).text((40, 30 + 24 * line), text, "black", font_size=18)
+        return image
+
+    base, marked = scene(1, (384, 256)), scene(1, (384, 256))
+    ImageDraw.Draw(marked).ellipse((50, 20, 66, 36), "white")
+    alike = [base, marked, base.convert("L"), base.resize((256, 256)), *(page() for _ in range(5))]
+    add(client, {str(number): image for number, image in enumerate(alike)})
+    assert groups(client) == []
