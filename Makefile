@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: serve test test-slow lint protos semantic elasticsearch bench
+.PHONY: serve test test-slow test-models lint protos elasticsearch bench
 
 # With no DIR, the sample photos are served from a store of their own.
 serve: .venv/core
@@ -13,6 +13,9 @@ test: .venv/dev
 test-slow: .venv/dev
 	$(BIN)/pytest -q -m "slow and not model"
 
+test-models: .venv/dev
+	$(BIN)/pytest -q -m model
+
 lint: .venv/dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -21,8 +24,6 @@ lint: .venv/dev
 
 protos: .venv/dev
 	$(BIN)/python scripts/generate_protos.py
-
-semantic: .venv/semantic
 
 elasticsearch:
 	$(PYTHON) scripts/elasticsearch_server.py $(ARGS)
@@ -37,6 +38,6 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet -c constraints.txt -e .
 	touch $@
 
-.venv/dev .venv/bench .venv/semantic: pyproject.toml | $(BIN)/pip
+.venv/dev .venv/bench: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet -c constraints.txt -e ".[$(@F)]"
 	touch $@ .venv/core

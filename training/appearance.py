@@ -1,6 +1,6 @@
-"""Fit the projections of the default descriptors: descriptor/projections.npz.
+"""Fit the projections of the `appearance` extractor, and write them to OUT.
 
-    python training/projections.py DATA_FOLDER
+    python training/appearance.py DATA_FOLDER OUT.npz
 
 DATA_FOLDER holds wang/, msrc/ and bsds500-val/. No label is used, and no set that a projection is
 later scored on: whole images are fitted on MSRC and BSDS500, and regions on Wang and BSDS500.
@@ -15,14 +15,14 @@ from pathlib import Path
 import numpy as np
 from scipy.linalg import block_diag, eigh
 
-from intarsia import recipes
+from intarsia.descriptor.extractors import appearance
 from intarsia.descriptor.measures import projected
 from intarsia.descriptor.measures.btc import multilevel_btc
-from intarsia.domain import features, rasters
+from intarsia.domain import rasters
 from intarsia.imaging.decode import decode
 from intarsia.imaging.planes import lab_planes
-from intarsia.segmentation.service import SegmentationService
-from intarsia.v1.segmentation_pb2 import SegmentRequest
+from intarsia.segmentation.parameters import MERGING
+from intarsia.segmentation.segmenters import find_regions
 
 # Of the whole-image vector: directions and weight for texture, colour and BTC.
 LOOK_PARTS = ((48, 1.0), (28, 0.9), (4, 0.2))
@@ -32,11 +32,10 @@ MIN_REGION_SHARE = 0.02
 def measure(path):
     with path.open("rb") as file:
         picture = decode(file)
-    request = SegmentRequest(images=[picture.pixels()], parameters=recipes.named().segmenter)
-    (found,) = SegmentationService().segment(request).segmentations
-    labels, count = rasters.labels_of(found.label_map, "")
     rgb = np.asarray(picture.working)
-    lab = lab_planes(rgb, *labels.shape)
+    lab = lab_planes(rgb, *rasters.fitted(*rgb.shape[:2], MERGING.long_side))
+    labels = find_regions(lab, None, MERGING)
+    count = int(labels.max())
     rows, columns = (np.indices(labels.shape).T * 4 // labels.shape).T
 
     def histograms(parts):
@@ -76,7 +75,7 @@ def centred(matrix, rows, typical):
     return (np.c_[matrix, -projected.mean(axis=0)] * scale).astype(np.float32, "C")
 
 
-def main(data):
+def main(data, out):
     wang, msrc, bsds = (
         [measure(path) for path in sorted(data.glob(pattern))]
         for pattern in ("wang/*/*", "msrc/images/*", "bsds500-val/images/*")
@@ -85,12 +84,13 @@ def main(data):
     parts = zip(whole, halves, LOOK_PARTS, strict=True)
     look = block_diag(*(weight * directions(r, d, n, 0.02) for r, d, (n, weight) in parts))
     fitted = {"look": centred(look, np.concatenate(whole, axis=1), 4)}
-    specs = {"patterns": features.PATTERNS, "palette": features.PALETTE}
+    specs = {"patterns": appearance.PATTERNS, "palette": appearance.PALETTE}
     regions, cells = gathered(wang + bsds, "regions"), gathered(wang + bsds, "cells")
     for (name, spec), rows, differences in zip(specs.items(), regions, cells, strict=True):
         fitted[name] = centred(directions(rows, differences, spec.width, 0.005), rows, 2)
-    np.savez_compressed(Path(projected.__file__).with_name("projections.npz"), **fitted)
+    with out.open("xb") as file:
+        np.savez_compressed(file, **fitted)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*map(Path, sys.argv[1:]))

@@ -24,14 +24,17 @@ from intarsia.imaging.decode import decode
 from intarsia.imaging.planes import lab_planes
 from intarsia.segmentation import boundaries, merging, segmenters
 from intarsia.segmentation.merging import HIDDEN
-from intarsia.segmentation.parameters import MERGING
+from intarsia.segmentation.parameters import MERGING, THINGS
 
 STAGES = (255, 100, 60, 40, 28, 20, 14, 10, 7, 5, 3)
 DECAY = 1e-4
 # Whether each view of a photo is grey or mirrored, and the share of each side that it keeps.
 PIXEL_VIEWS = ((False, False, 1), (False, True, 1), (True, False, 1))
 # Close views teach what to do with things that fill the picture.
-TOKEN_VIEWS = (*PIXEL_VIEWS, *((False, n % 2 == 1, share) for n, share in enumerate((0.8, 0.7, 0.6, 0.5))))
+TOKEN_VIEWS = (
+    *PIXEL_VIEWS,
+    *((False, n % 2 == 1, share) for n, share in enumerate((0.8, 0.7, 0.6, 0.5))),
+)
 MODELS, RANDOM = Models(), np.random.default_rng(0)
 
 
@@ -54,7 +57,9 @@ class Sample:
         self.planes, self.labels, self.count = segmenters.starting_regions(lab, MERGING, has_tokens)
         if has_tokens:
             model = recipes.completed_model(recipes.Model(name="dinov2", int8=True))
-            self.patches = tokens.patches_of(installed.find("dinov2").encode(MODELS, model, rgb), "")
+            self.patches = tokens.patches_of(
+                installed.find("dinov2").encode(MODELS, model, rgb), ""
+            )
 
     def tokens(self, labels):
         if self.patches is None:
@@ -116,11 +121,11 @@ def trained(samples, has_tokens):
     return weights
 
 
-def report(samples, weights):
+def report(samples, weights, min_area):
     for threshold in (0.4, 0.5, 0.6):
         rows = []
         for sample in samples:
-            labels = sample.merged(weights, logit(threshold), MERGING.min_area, 64)
+            labels = sample.merged(weights, logit(threshold), min_area, 64)
             scaled = scaled_labels(labels, sample.truths[0].shape)
             scores = np.mean([covering_and_rand(scaled, t) for t in sample.truths], axis=0)
             rows.append([*scores, labels.max()])
@@ -137,7 +142,8 @@ def main():
     views = TOKEN_VIEWS if given.tokens else PIXEL_VIEWS
     samples = [Sample(path, given.tokens, *view) for path in paths[::2] for view in views]
     weights = trained(samples, given.tokens)
-    report([Sample(path, given.tokens) for path in paths[1::2]], weights)
+    min_area = (THINGS if given.tokens else MERGING).min_area
+    report([Sample(path, given.tokens) for path in paths[1::2]], weights, min_area)
     np.save(given.out, weights)
 
 

@@ -1,125 +1,217 @@
-"""The real models. Those marked `model` need the `semantic` extra."""
+"""How models are fetched, kept and used. Small random ones stand in, so nothing is downloaded."""
 
-import importlib.util
+import contextlib
+import hashlib
+import http.server
 import json
 import shutil
-from importlib import resources
+import socket
+import sys
+import threading
+import time
 
-import numpy as np
 import pytest
-from intarsia.descriptor.semantic import region_tokens
-from PIL import Image, ImageOps
 
-from helpers import add, cli, encoded, missing, names
+import tiny_models
+from helpers import Served, cli, encoded, eventually, save_scenes, scene
+from helpers import http as ask
 from intarsia import recipes
-from intarsia.client import Filter, Query, at
-from intarsia.descriptor.models import Models
-from intarsia.errors import FailedPrecondition
-from intarsia.v1.analysis_pb2 import Model
-
-HAS_TORCH = importlib.util.find_spec("torch")
-FILES = (
-    "chelsea.png",
-    "coffee.png",
-    "astronaut.png",
-    "rocket.jpg",
-    "motorcycle_left.png",
-    "brick.png",
-)
-
-
-def photo(name):
-    return Image.open(resources.files("skimage") / "data" / name).convert("RGB")
+from intarsia.client import Client, Query, at
+from intarsia.descriptor.models import hub, runtime
+from intarsia.descriptor.models.published import MODELS
+from intarsia.domain.wording import WITHOUT_MODELS
+from intarsia.v1.catalog_pb2 import GetImageRequest
+from intarsia.v1.query_pb2 import Box, QueryRegion
 
 
 @pytest.fixture(scope="module")
-def models():
-    if not HAS_TORCH:
-        missing("the `semantic` extra is not installed")
-    return Models(None)
+def weights(tmp_path_factory):
+    return tiny_models.save_models(tmp_path_factory.mktemp("weights"))
 
 
-def with_model(client, name):
-    recipe = recipes.named()
-    recipe.model.CopyFrom(client.catalog.load_model(Model(name=name)))
-    return recipe
+@pytest.fixture(autouse=True)
+def empty_caches(monkeypatch, tmp_path):
+    monkeypatch.delenv("INTARSIA_MODEL")
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
-def test_tokens_are_weighed_by_the_share_covered():
-    tokens = np.eye(4, dtype=np.float32).reshape(2, 2, 4)
-    labels = np.array([[1, 1, 1, 2], [1, 1, 1, 2], [0, 0, 2, 2], [0, 0, 2, 2]], np.uint8)
-    expected = np.array([[1, 0.5, 0, 0], [0, 0.5, 0, 1]]) / np.sqrt(1.25)
-    np.testing.assert_allclose(region_tokens(tokens, np.zeros(4), labels, 2), expected, atol=1e-6)
+@pytest.fixture
+def photos(tmp_path):
+    return save_scenes(tmp_path / "photos", 4)
 
 
-@pytest.mark.skipif(HAS_TORCH, reason="the extra is installed")
-def test_a_missing_extra_says_what_to_do_and_changes_nothing(scenes):
-    cli("index", scenes / "scene-1.jpg")
-    before = cli("status", "--json").stdout
-    assert "pip install '.[semantic]'" in cli("reindex", "--model", "dinov2", code=2).stderr
-    assert cli("status", "--json").stdout == before
-    assert (
-        "--model dinov2"
-        in cli("search", scenes / "scene-1.jpg", "--at=0,0", "--weight=semantic=1", code=2).stderr
+class Hub(http.server.BaseHTTPRequestHandler):
+    """Serves `weights`. Each of `faults` spoils one download, and `gate` holds SigLIP halfway."""
+
+    def do_HEAD(self):
+        self.send(head=True)
+
+    def do_GET(self):
+        self.send(head=False)
+
+    def send(self, head):
+        server, file = self.server, self.path.rpartition("/")[2]
+        name = "siglip" if "siglip" in self.path else "dinov2"
+        body = b"{}" if file == "config.json" else (server.weights / name / file).read_bytes()
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        self.send_response(206 if start else 200)
+        self.send_header("X-Repo-Commit", MODELS[name].revision)
+        self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
+        self.send_header("Content-Length", str(len(body) - start))
+        self.end_headers()
+        if head:
+            return
+        server.downloads.append(name)
+        fault = server.faults.pop(0) if server.faults else ""
+        body = {"": body, "cut": body[:5000], "damaged": body[:-4] + b"oops"}[fault][start:]
+        with contextlib.suppress(OSError):
+            self.wfile.write(body[: len(body) // 2])
+            if (name, file) == ("siglip", "model.safetensors"):
+                server.gate.wait()
+            self.wfile.write(body[len(body) // 2 :])
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub_server(weights, tmp_path, monkeypatch):
+    """A hub on loopback, and an `intarsia` whose pinned hashes are those of its files."""
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+    server.weights, server.faults, server.downloads = weights, [], []
+    server.gate, server.url = threading.Event(), f"http://127.0.0.1:{server.server_port}"
+    server.gate.set()
+    pins = {n: {f.name: hub.hash_of(f) for f in (weights / n).iterdir()} for n in MODELS}
+    server.program = tmp_path / "intarsia"
+    server.program.write_text(
+        f"#!{sys.executable}\n"
+        "from intarsia.descriptor.models.published import MODELS\n"
+        f"[MODELS[name].files.update(files) for name, files in {pins}.items()]\n"
+        "from intarsia_gateway.cli.main import main\nmain()\n"
     )
+    server.program.chmod(0o755)
+    monkeypatch.setattr("helpers.INTARSIA", str(server.program))
+    monkeypatch.setenv("HF_ENDPOINT", server.url)
+    threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+    yield server
+    server.gate.set()
+    server.shutdown()
 
 
-@pytest.mark.model
-def test_dinov2_knows_a_cat_in_other_colours(models, any_store):
-    add(any_store, {name: photo(name) for name in FILES})
-    assert any_store.reindex(with_model(any_store, "dinov2")).indexed == len(FILES)
-    blue_cat = encoded(ImageOps.mirror(Image.merge("RGB", photo("chelsea.png").split()[::-1])))
-    for regions in ([], [at(0.5, 0.5)]):
-        reply = any_store.search(Query(regions=regions), blue_cat)
-        assert names(reply)[0] == "chelsea.png"
-        assert reply.hits[0].score > 1.5 * reply.hits[1].score
-    assert "semantic" in reply.hits[0].matches[0].distances
-    with pytest.raises(FailedPrecondition, match="--model siglip"):
-        any_store.search(Query(text="a cat"))
+def extractors():
+    recipe = json.loads(cli("status", "--json").stdout)["recipe"]
+    return {extractor["name"] for extractor in recipe["extractors"]} & {"dinov2", "words"}
 
 
-@pytest.mark.model
-def test_siglip_finds_by_words_alone_or_with_more(models, any_store):
-    any_store.set_recipe(with_model(any_store, "siglip"))
-    ids = add(any_store, {name: photo(name) for name in FILES})
-    for text, name in {
-        "a cat": "chelsea.png",
-        "a red motorbike": "motorcycle_left.png",
-        "espresso": "coffee.png",
-    }.items():
-        assert names(any_store.search(Query(text=text, limit=1))) == [name]
-    assert names(any_store.search(Query(text="a cat", filter=Filter(words="rocket")))) == [
-        "rocket.jpg"
-    ]
-    region = Query(image_id=ids["coffee.png"], regions=[at(0.5, 0.5)])
-    alone = [
-        {h.image.id: h.score for h in any_store.search(q).hits}
-        for q in (region, Query(text="a cat"))
-    ]
-    region.text = "a cat"
-    for hit in any_store.search(region).hits:
-        assert hit.score == pytest.approx(
-            np.sqrt(alone[0][hit.image.id] * alone[1][hit.image.id]), 1e-4
-        )
+def test_a_spoilt_download_is_fetched_again_and_graphs_are_kept(hub_server, photos, tmp_path):
+    hub_server.faults += ["cut", "damaged"]
+    cli("index", photos, "--model", "dinov2")
+    assert (extractors(), len(hub_server.downloads)) == ({"dinov2"}, 3)
+    search = ("search", photos / "scene-1.jpg", "--at=0.5,0.1", "--json")
+    hits = json.loads(cli(*search).stdout)["hits"]
+    assert "semantic" in hits[0]["matches"][0]["distances"]
+    (cached,) = tmp_path.glob("hub/*/snapshots/*/model.safetensors")
+    cached.write_bytes(cached.read_bytes()[:-4] + b"oops")
+    assert (json.loads(cli(*search).stdout)["hits"], len(hub_server.downloads)) == (hits, 3)
+    (graph,) = tmp_path.glob("cache/intarsia/graphs/*.onnx")
+    graph.write_bytes(graph.read_bytes()[:999])
+    assert (json.loads(cli(*search).stdout)["hits"], len(hub_server.downloads)) == (hits, 4)
 
 
-@pytest.mark.model
+def test_pictures_are_searched_while_the_model_for_words_comes(hub_server, photos, page):
+    hub_server.gate.clear()
+    with Served("serve", photos, program=hub_server.program) as server:
+        status = f"{server.ready().url}/api/v1/status"
+        eventually(lambda: b"Downloading SigLIP" in ask(status).body)
+        query = {"regions": [{"at": {"x": 0.5, "y": 0.1}}]}
+        found = ask(f"{server.url}/api/v1/search", query=query, image=encoded(scene(1)))
+        assert len(found.json["hits"]) == 4
+        page.goto(server.url)
+        page.get_by_text("of 813 MB").wait_for()
+        eventually(lambda: "813" in server.log)
+        hub_server.gate.set()
+        words = f"{server.url}/api/v1/search"
+        eventually(lambda: len(ask(words, query={"text": "a cow"}).json.get("hits", [])) == 4)
+
+
+def test_without_a_hub_it_goes_on_and_adds_the_models_later(hub_server, photos, monkeypatch):
+    # It takes connections and never answers, which is the slowest way to be out of reach.
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        began = time.monotonic()
+        done = cli("index", photos)
+        assert time.monotonic() - began < 60  # The hub's own client would go on for minutes.
+    assert WITHOUT_MODELS in done.stderr
+    assert extractors() == set()
+    assert WITHOUT_MODELS in cli("status").stdout
+    assert len(json.loads(cli("search", photos / "scene-1.jpg", "--json").stdout)["hits"]) == 4
+    with Served("serve", program=hub_server.program) as server:
+        assert WITHOUT_MODELS.encode() in ask(server.ready().url).body
+    monkeypatch.setenv("HF_ENDPOINT", hub_server.url)
+    cli("index", photos)
+    assert extractors() == {"dinov2", "words"}
+    assert WITHOUT_MODELS not in cli("status").stdout
+    assert len(json.loads(cli("search", "--text", "a cow", "--json").stdout)["hits"]) == 4
+
+
+@pytest.mark.parametrize("choice", [("--model", "none"), ("--recipe", "paper")])
+def test_some_recipes_ask_the_hub_nothing(hub_server, photos, choice):
+    cli("index", photos, *choice)
+    assert (extractors(), hub_server.downloads) == (set(), [])
+
+
 def test_a_chosen_folder_is_remembered_and_its_weights_are_checked(
-    models, scenes, tmp_path, monkeypatch
+    weights, photos, tmp_path, monkeypatch
 ):
-    folder = shutil.copytree(models.get(Model(name="dinov2")).folder, tmp_path / "weights")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
-    example = scenes / "scene-1.jpg"
-    assert "cannot fetch" in cli("index", example, "--model", "dinov2", code=2).stderr
     assert (
-        "cannot load"
-        in cli("index", example, "--model", "dinov2", "--model-folder", scenes, code=2).stderr
+        "model.safetensors"
+        in cli("index", photos, "--model=dinov2", "--model-folder", photos, code=2).stderr
     )
-    cli("index", example, "--model", "dinov2", "--model-folder", folder)
-    assert json.loads(cli("search", example, "--json").stdout)["hits"][0]["score"] == 1
-    weights = bytearray((folder / "model.safetensors").read_bytes())
-    weights[-4] ^= 1
-    (folder / "model.safetensors").unlink()
-    (folder / "model.safetensors").write_bytes(weights)
-    assert "other weights" in cli("search", example, code=2).stderr
+    folder = shutil.copytree(weights, tmp_path / "weights")
+    cli("index", photos, "--model-folder", folder)
+    assert extractors() == {"dinov2", "words"}
+    shutil.rmtree(tmp_path / "cache")
+    assert (
+        json.loads(cli("search", photos / "scene-1.jpg", "--json").stdout)["hits"][0]["score"] == 1
+    )
+    shutil.rmtree(tmp_path / "cache")
+    tiny_models.save_models(folder, seed=1)
+    assert "other weights" in cli("search", photos / "scene-1.jpg", code=2).stderr
+
+
+def opened(folder, weights):
+    folder.mkdir()
+    (folder / "models").symlink_to(weights)
+    client, recipe = Client.open(folder), recipes.named()
+    for model in (recipe.model, *(e.model for e in recipe.extractors if e.model.name)):
+        model.weights = hub.hash_of(weights / model.name / "model.safetensors")
+    client.set_recipe(recipe)
+    return client
+
+
+def test_a_picture_is_described_alike_whatever_is_beside_it(weights, photos, tmp_path):
+    with (
+        opened(tmp_path / "alone", weights) as alone,
+        opened(tmp_path / "all", weights) as together,
+    ):
+        alone.index(photos / "scene-2.jpg")
+        together.index(photos)
+        (image,) = alone.images()
+        request = GetImageRequest(id=image.id, label_map=True, description=True, tokens=True)
+        first, second = (client.catalog.get_image(request).analysis for client in (alone, together))
+    assert first == second
+    assert {"subject", "words"} < {feature.name for feature in first.description.whole}
+
+
+def test_a_search_from_a_stored_picture_runs_no_model(weights, photos, tmp_path, monkeypatch):
+    with opened(tmp_path / "data", weights) as client:
+        client.index(photos)
+    monkeypatch.delattr(runtime.Session, "run")
+    with Client.open(tmp_path / "data") as client:
+        image = next(client.images())
+        for regions in ([], [at(0.5, 0.5)], [QueryRegion(box=Box(x0=0.4, y0=0.4, x1=0.5, y1=0.5))]):
+            assert len(client.search(Query(image_id=image.id, regions=regions)).hits) >= 3

@@ -40,7 +40,8 @@ def test_the_protocols_with_masks(tmp_path):
         picture(BLUE, (RED if is_red else GREEN, box)).save(tmp_path / f"images/{n}.png")
         picture(0, ((2 - is_red,) * 3, box)).convert("L").save(tmp_path / f"labels/{n}.png")
     (tmp_path / "classes.txt").write_text("\ufeff0 void\r\n1 red thing\r\n2 green thing\r\n")
-    for result in results(tmp_path, "--method", "point", "--method", "box").values():
+    for name, result in results(tmp_path, "--method", "point", "--method", "box").items():
+        assert "box" in name or result["click overlap"] > 0.95
         assert result["classes"]["red thing"]["located precision"] == 0.5
         assert (result["queries"], result["image precision"]) == (17, 0.75)
     for mask in list((tmp_path / "labels").rename(tmp_path / "segments").iterdir()):
@@ -65,7 +66,7 @@ def test_btc_reproduces_the_reference_through_the_api():
 
 
 @pytest.mark.slow
-def test_the_defaults_keep_their_quality():
+def test_the_recipe_without_models_keeps_its_quality():
     assert results(shared("wang"))["auto"]["mAP"] >= 0.60
     assert results(shared("wang"), "--grey")["auto"]["mAP"] >= 0.48
     segments = results(shared("bsds500-val"))["default"]
@@ -77,3 +78,21 @@ def test_the_defaults_keep_their_quality():
     point, box = results(shared("msrc"), *options.split()).values()
     assert (point["queries"], point["located precision"] >= 0.45) == (1393, True)
     assert box["image precision"] >= 0.9 * point["image precision"]
+
+
+@pytest.mark.model
+def test_the_defaults_keep_their_quality(tmp_path, monkeypatch):
+    monkeypatch.delenv("INTARSIA_MODEL")
+    assert results(shared("wang"), "--method", "auto")["auto"]["mAP"] >= 0.95
+    options = "--skip-class horse --skip-class mountain --method point --method box --method text"
+    point, box, text = results(shared("msrc"), *options.split()).values()
+    assert point["located precision"] >= 0.88
+    assert point["click overlap"] >= 0.68
+    assert box["image precision"] >= 0.93
+    assert text["image precision"] >= 0.98
+    # The weights were fitted on the other half.
+    (tmp_path / "images").mkdir()
+    (tmp_path / "segments").symlink_to(shared("bsds500-val") / "segments")
+    for path in sorted((shared("bsds500-val") / "images").iterdir())[1::2]:
+        (tmp_path / "images" / path.name).symlink_to(path)
+    assert results(tmp_path, "--recipe", "default")["default"]["covering"] >= 0.61

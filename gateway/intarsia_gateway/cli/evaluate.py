@@ -102,7 +102,7 @@ def evaluate(folder: Path, choice: Choice, asking: Asking, printing: Printing) -
         evaluation = Evaluation(folder, services, bar, asking.grey)
         protocol, methods = evaluation.protocol, asking.methods
         require(protocol != "pointing" or not asking.grey, "--grey", "does not go with pointing")
-        alone = choice.recipe or choice.model or protocol == "classes"
+        alone = choice.recipe or choice.model or protocol == "classes" or "text" in methods
         for name in [choice.recipe or "default"] if alone else recipes.NAMES:
             own = (
                 choice
@@ -140,7 +140,7 @@ def _print(evaluation: "Evaluation", printing: Printing) -> None:
         ]
         reply = {"protocol": evaluation.protocol, "images": evaluation.images, "results": results}
         return click.echo(orjson.dumps(reply, option=orjson.OPT_INDENT_2))
-    names = list(evaluation.results[0].measures[""])
+    names = list(dict.fromkeys(n for result in evaluation.results for n in result.measures[""]))
     rows = [
         [result.method, name or "(all)", *(_figure(measures.get(n)) for n in names)]
         for result in evaluation.results

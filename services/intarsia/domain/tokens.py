@@ -7,7 +7,7 @@ from intarsia.domain.limits import MAX_TOKEN_SIDE
 from intarsia.errors import require, require_range
 from intarsia.v1.analysis_pb2 import Tokens
 
-WIDTH = 128
+WIDTH = 384
 # The values are principal components, whose spread falls off about as this step does.
 _STEPS = (0.085 * (np.arange(WIDTH) + 1.0) ** -0.36).astype(np.float32)
 _MIDDLE = np.float32(7.5)

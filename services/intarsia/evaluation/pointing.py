@@ -62,6 +62,7 @@ class Pointing:
     ) -> None:
         self._catalog, self._ids, self._names = catalog, ids, names
         self._masks = {image_id: masks[picture] for picture, image_id in ids.items()}
+        self._masks_by_picture = masks
         self._shared = functools.cache(self._pixels_by_class_and_region)
 
     def measure(self, method: str, targets: list[Target]) -> dict[str, dict[str, float]]:
@@ -72,6 +73,9 @@ class Pointing:
             targets = list({target.number: target for target in targets}.values())
         names = ["image precision", "located precision"][: 1 if method == "text" else 2]
         values = np.array([self._precisions(method, target)[: len(names)] for target in targets])
+        if method == "point":
+            names.append("click overlap")
+            values = np.c_[values, [self._click_overlap(target) for target in targets]]
         measures = by_class(names, values, [self._name(target) for target in targets])
         for name in names:
             measures[""][name] = float(np.mean([m[name] for c, m in measures.items() if c]))
@@ -97,8 +101,21 @@ class Pointing:
                     located += pixels[target.number] >= _LOCATED_SHARE * max(1, pixels.sum())
         return shown / max(1, len(others)), located / max(1, len(others))
 
+    def _click_overlap(self, target: Target) -> float:
+        """Intersection over union of the region and the class's patch at the point, void aside."""
+        labels, mask = self._labels_and_mask(
+            self._ids[target.picture], self._masks_by_picture[target.picture]
+        )
+        at = int(target.at.y * mask.shape[0]), int(target.at.x * mask.shape[1])
+        patches, _ = ndimage.label(mask == target.number)
+        patch, region = patches == patches[at], (labels == labels[at]) & (mask > 0)
+        return float((patch & region).sum() / (patch | region).sum())
+
     def _pixels_by_class_and_region(self, image_id: str) -> Array:
+        return overlaps(*self._labels_and_mask(image_id, self._masks[image_id]))
+
+    def _labels_and_mask(self, image_id: str, path: Path) -> tuple[Array, Array]:
         view = self._catalog.get_image(GetImageRequest(id=image_id, label_map=True))
         labels, _ = rasters.labels_of(view.analysis.label_map, "label_map")
-        mask = read_mask(self._masks[image_id])
-        return overlaps(scaled_labels(labels, mask.shape), mask)
+        mask = read_mask(path)
+        return scaled_labels(labels, mask.shape), mask

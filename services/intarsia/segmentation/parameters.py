@@ -25,7 +25,9 @@ MERGING = SegmenterParameters(
     merge_threshold=0.5,
 )
 THINGS = SegmenterParameters.FromString(MERGING.SerializeToString())
-THINGS.MergeFrom(SegmenterParameters(model=Model(name="dinov2"), merge_threshold=0.5))
+THINGS.MergeFrom(
+    SegmenterParameters(model=Model(name="dinov2"), min_area=0.01, merge_threshold=0.52)
+)
 # The networks that judge a boundary: by pixels alone, and with a model's tokens too.
 BY_PIXELS = Fitted(Path(__file__).with_name("boundaries-1.npy"))
 BY_TOKENS = Fitted(Path(__file__).with_name("things-1.npy"))

@@ -92,7 +92,7 @@ class Tokens(_message.Message):
     side: _builtins.int
     """Patches along each side of the picture, at most 40."""
     patches: _builtins.bytes
-    """64 bytes a patch, row by row: 128 values of 4 bits; see docs/storage.md."""
+    """192 bytes a patch, row by row: 384 values of 4 bits; see docs/storage.md."""
     whole: _builtins.bytes
     """The model's vector of the whole picture, as little-endian 16-bit floats."""
     def __init__(

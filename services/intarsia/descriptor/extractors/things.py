@@ -11,7 +11,7 @@ from intarsia.descriptor.extractors import semantic
 from intarsia.descriptor.measures.patches import covered_patches
 from intarsia.descriptor.models.library import Models
 from intarsia.domain import tokens
-from intarsia.domain.features import unit
+from intarsia.domain.features import feature, unit
 from intarsia.domain.fitted import Fitted
 from intarsia.domain.rasters import Raster
 from intarsia.v1.analysis_pb2 import Model, Tokens
@@ -19,8 +19,8 @@ from intarsia.v1.analysis_pb2 import Model, Tokens
 # A row per direction, whose last column is an offset.
 _PROJECTION = Fitted(Path(__file__).with_name("dinov2-2.npy"))
 _WHOLE = semantic.whole_vector(semantic.SUBJECT, "dinov2")
-# The share of the whole picture's vector in a region's, which steadies a small region.
-_CONTEXT = 0.3
+# Every direction counts: with the first 128 alone, 2 more hits in 100 are the wrong thing.
+_MEANING = feature(semantic.MEANING.name, tokens.WIDTH, -1, 1 / 128, 0.7)
 
 
 def _encode(models: Models, model: Model, rgb: Raster) -> Tokens:
@@ -34,11 +34,11 @@ def _encode(models: Models, model: Model, rgb: Raster) -> Tokens:
 def _compute(inputs: Inputs) -> Values:
     assert inputs.tokens is not None
     patches = tokens.patches_of(inputs.tokens, "tokens")
-    whole, matrix = tokens.whole_of(inputs.tokens, _WHOLE.width, "tokens"), _PROJECTION.weights
     covered = covered_patches(inputs.labels, inputs.count, len(patches))
-    own = unit(covered @ patches.reshape(-1, tokens.WIDTH))
-    context = unit(matrix[:, :-1] @ whole + matrix[:, -1])
-    return {_WHOLE.name: whole, semantic.MEANING.name: unit(own + _CONTEXT * context)}
+    return {
+        _WHOLE.name: tokens.whole_of(inputs.tokens, _WHOLE.width, "tokens"),
+        _MEANING.name: unit(covered @ patches.reshape(-1, tokens.WIDTH)),
+    }
 
 
 EXTRACTORS = [
@@ -47,7 +47,7 @@ EXTRACTORS = [
         2,
         _compute,
         whole=[_WHOLE],
-        regions=[semantic.MEANING],
+        regions=[_MEANING],
         facets=semantic.FACETS,
         fitted=_PROJECTION,
         model=Model(name="dinov2", int8=True),

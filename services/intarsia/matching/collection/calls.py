@@ -166,7 +166,12 @@ class CollectionCalls:
         with self._changing():
             target = self._sources.get(request.to_source, "to_source")
             if self._sources.find(request.source):
-                self._mover.move(Place(request.source, request.path), target, request.to_path, marks=request.to_marks)
+                self._mover.move(
+                    Place(request.source, request.path),
+                    target,
+                    request.to_path,
+                    marks=request.to_marks,
+                )
         return pb.Done()
 
     def delete_source(self, request: pb.DeleteSourceRequest) -> pb.Done:

@@ -167,7 +167,13 @@ class Import:
             root = joined(brought.root, mount.path)
             files = sum(map(len, self._sources.files_under(brought.id, mount.path)))
             if files and now.get(root, mount.identity) != mount.identity:
-                own = Source(id=secrets.token_hex(8), kind=FOLDER, root=root, address=shown(root), imported=True)
+                own = Source(
+                    id=secrets.token_hex(8),
+                    kind=FOLDER,
+                    root=root,
+                    address=shown(root),
+                    imported=True,
+                )
                 own.away.add(reason=DISPLACED, files=files)
                 self._sources.save(own)
                 mover.move(Place(brought.id, mount.path), own, b"")

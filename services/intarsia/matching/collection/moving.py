@@ -20,7 +20,9 @@ class Mover:
         """Give a folder's files the addresses of its new root."""
         self._move_files(Place(source.id, b""), source, b"", replaces=True)
 
-    def move(self, start: Place, target: Source, folder: bytes, *, marks: str = "", wins: str = "") -> None:
+    def move(
+        self, start: Place, target: Source, folder: bytes, *, marks: str = "", wins: str = ""
+    ) -> None:
         """Move what is at `start` to a folder of the target, which keeps its own files.
 
         `wins` names a source whose files and removals stand against all of the other's.
@@ -56,7 +58,9 @@ class Mover:
             change.entries += [entry] if stands else []
         self._store.apply(change)
 
-    def _move_files(self, start: Place, target: Source, folder: bytes, replaces: bool, marks: str = "") -> None:
+    def _move_files(
+        self, start: Place, target: Source, folder: bytes, replaces: bool, marks: str = ""
+    ) -> None:
         def relocate(location: Location) -> Place:
             location.source = target.id
             location.path = joined(folder, relative(location.path, start.path))

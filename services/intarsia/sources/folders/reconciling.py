@@ -191,7 +191,9 @@ class Reconciliation:
         self._roots.save(other, [b""])
         request = MoveFilesRequest(source=other.id, to_source=self._source.id, to_path=scope)
         folders = reversed(list(lineage(scope))[:-1])
-        request.to_marks = "".join(self._listing.folders.get(f, stamps.UNKNOWN_MARK) for f in folders)
+        request.to_marks = "".join(
+            self._listing.folders.get(f, stamps.UNKNOWN_MARK) for f in folders
+        )
         self._catalog.move_files(request)
         self._roots.sources.remove(other)
 
