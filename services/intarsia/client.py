@@ -175,7 +175,7 @@ class Client:
         return exclude(self.catalog, map(absolute, paths), _several(patterns))
 
     def unexclude(self, pattern: str, *targets: PathLike) -> None:
-        """Lift an exclusion from folders or sites, so that their next scan takes what it matched."""
+        """Lift an exclusion from folders or sites, so that the next scan takes what it matched."""
         removal.unexclude(self.catalog, [os.fspath(t) for t in targets], pattern)
 
     def forget(self, target: PathLike | None = None) -> int:

@@ -109,9 +109,9 @@ def test_with_the_models_cached_nothing_leaves_loopback(tmp_path, monkeypatch):
         ["search", photos / "scene-1.jpg"],
         ["search", "--text", "sea"],
     ):
-        done = subprocess.run([*traced, *command, "--json"], capture_output=True, check=True)
+        done = subprocess.run([*traced, *command], capture_output=True, check=True)
         calls = (tmp_path / "calls").read_text()
         assert "execve" in calls
         # Not even one to a proxy or resolver on loopback.
         assert not re.findall(r"connect\(.*AF_INET.*", calls)
-    assert len(json.loads(done.stdout)["hits"]) == 3
+    assert done.stdout.count(b"scene-") == 3

@@ -116,7 +116,8 @@ def test_a_migrated_store_takes_new_pictures_and_keeps_its_removals(tmp_path):
 
 @pytest.mark.model
 @pytest.mark.parametrize("kind", KINDS[1:])
-def test_a_collection_made_under_pytorch_keeps_its_answers(tmp_path, kind):
+def test_a_collection_made_under_pytorch_keeps_its_answers(tmp_path, kind, monkeypatch):
+    monkeypatch.delenv("INTARSIA_MODEL")
     old_store(tmp_path, kind)
     with Client.open(tmp_path) as client:
         check_fresh_analyses(client, kind, 0.002)

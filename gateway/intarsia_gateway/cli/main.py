@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from intarsia.domain.limits import MAX_PIXELS
 from intarsia.errors import IntarsiaError
 from intarsia_gateway.cli import (
     backup,
@@ -78,7 +79,11 @@ def intarsia() -> None:
     Exit codes: 0 done; 1 some files failed, or another fault; 2 wrong input;
     3 the store or server is unavailable.
     """
+    from PIL import Image
+
     logs.configure()
+    # Some decoders refuse twice this many. A program that imports us keeps its own limit.
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
 
 
 def _keep_freed_memory() -> None:

@@ -33,7 +33,7 @@ class Choice:
     extractor: tuple[str, ...] = ()
 
     def applied_to(self, base: "Recipe", *, renews: bool = False) -> "Recipe":
-        """`base`, changed where the options differ from it; with `renews`, also where they name it."""
+        """`base`, changed where the options differ from it, or with `renews` where they name it."""
         from intarsia import recipes
 
         recipe, model, detail = base, recipes.models_of(base), recipes.detail_of(base)
@@ -82,7 +82,7 @@ class Choice:
         return recipes.completed(recipe)
 
     def _folders(self, names: list[str]) -> dict[str, Path]:
-        """The folder holds the files of the model that --model names, or a folder for each model."""
+        """The folder holds the files of the model that --model names, or a folder for each."""
         if not (folder := self.model_folder):
             return {}
         if found := {name: folder / name for name in names if (folder / name).is_dir()}:
@@ -100,7 +100,7 @@ recipe_name = setting(
 _MODELS = (
     setting(
         "--model",
-        "dinov2 knows things; siglip adds words to that, and is the default; none needs no download.",
+        "dinov2 knows things; siglip, the default, adds words to that; none needs no download.",
         type=click.Choice(["dinov2", "siglip", _NONE]),
     ),
     setting(

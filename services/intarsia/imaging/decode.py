@@ -89,9 +89,8 @@ def decode(file: IO[bytes], name: str = "") -> Decoded:
         raise
     except Image.DecompressionBombError:
         # WebP's and GIF's decoders hold to Pillow's limit, which is the host program's to set.
-        raise BadImage(
-            f"past the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6} megapixels for this format"
-        ) from None
+        most = 2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6
+        raise BadImage(f"past the limit of {most} megapixels for this format") from None
     except MemoryError:
         raise BadImage("too large for this machine's memory") from None
     except UnidentifiedImageError:

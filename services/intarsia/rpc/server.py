@@ -166,7 +166,8 @@ class _TokenCheck(grpc.ServerInterceptor):
 
 
 def _refuse(_: object, call: grpc.ServicerContext) -> Any:
-    call.abort(grpc.StatusCode.UNAUTHENTICATED, "token: missing or wrong; set INTARSIA_TOKEN")
+    advice = "set INTARSIA_TOKEN, on the server too if that is public"
+    call.abort(grpc.StatusCode.UNAUTHENTICATED, f"token: missing or wrong; {advice}")
 
 
 def _credentials(access: Access) -> grpc.ServerCredentials | None:

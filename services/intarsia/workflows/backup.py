@@ -10,7 +10,7 @@ from intarsia.workflows import backup_file
 
 
 def export_to(catalog: Catalog, file: IO[bytes]) -> None:
-    """If the store is damaged, the file is a sound backup of the rest, and Damaged names the lost."""
+    """Of a damaged store, the file is a sound backup of the rest, and Damaged names the lost."""
     unreadable: list[str] = []
     faults: list[Damaged] = []
 

@@ -47,7 +47,7 @@ class Models:
                     raise
 
     def prepare(self, observer: Observer | None = None) -> str:
-        """Before the first picture. An empty collection whose model is out of reach does without."""
+        """Before the first picture. An empty collection does without a model out of reach."""
         with self._lock:
             if self._is_prepared:
                 return ""
@@ -62,7 +62,7 @@ class Models:
                     raise
                 self._postpone(status.recipe)
                 self._is_prepared = True
-                return f"{WITHOUT_MODELS} ({_cause(error)})"
+                return f"{WITHOUT_MODELS} The cause: {_cause(error)}"
             self._is_prepared = True
             return ""
 
@@ -96,7 +96,7 @@ class Models:
                     (e for e in status.postponed_recipe.extractors if not e.deferred), observer
                 )
             except FailedPrecondition as error:
-                return f"{WITHOUT_MODELS} ({_cause(error)})"
+                return f"{WITHOUT_MODELS} The cause: {_cause(error)}"
             with Job(self._catalog, REINDEXING, observer) as job:
                 wait()
                 reindexing.reindex(self._catalog, status.postponed_recipe, self._originals, job)

@@ -1,4 +1,4 @@
-"""Takes images, folders and sites out of the collection, lets them back in, and forgets absences."""
+"""Takes images, folders and sites out, lets them back in, and forgets pictures that are away."""
 
 import contextlib
 import os
@@ -42,7 +42,7 @@ def image_named(catalog: Catalog, target: str, removed: bool) -> str | None:
 
 
 def remove(catalog: Catalog, target: str, undo: bool = False) -> tuple[pb.Removed, bool]:
-    """Remove an image by id, path or URL, or a folder or site. Also says whether it was an image."""
+    """Remove an image by id, path or URL, or a folder or site. Also says if it was an image."""
     if image_id := image_named(catalog, target, undo):
         return catalog.remove_images(pb.RemoveImagesRequest(image_ids=[image_id], undo=undo)), True
     removed, is_done = pb.Removed(), False

@@ -170,3 +170,8 @@ def test_evaluate_gives_the_measures_worked_out_by_hand(tmp_path):
     assert [row[1] for row in csv.reader(io.StringIO(table))][:4] == ["class", "(all)", "'=a", "b"]
     report = (tmp_path / "r.html").read_text()
     assert (report.count("<svg"), "src=" in report, "href=" in report) == (5, False, False)
+
+
+def test_the_command_takes_pictures_past_pillows_own_limit(tmp_path):
+    Image.new("P", (14000, 13000)).save(tmp_path / "large.gif", disposal=2, optimize=False)
+    assert cli("index", tmp_path / "large.gif").stdout == "1 indexed\n"

@@ -4,6 +4,7 @@ import concurrent.futures
 import io
 import logging
 import os
+import textwrap
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -97,8 +98,8 @@ def _require_reach(model: Published) -> None:
 
 
 def _cannot_fetch(model: Published, problem: str) -> FailedPrecondition:
-    cause = problem.strip().partition("\n")[0][:200]
+    cause = textwrap.shorten(problem.strip().partition("\n")[0].partition(". ")[0], 160)
     return FailedPrecondition(
-        f"{CANNOT_FETCH} {model.repository} ({cause}); check the connection, or download it "
-        "elsewhere and give --model-folder"
+        f"{CANNOT_FETCH} {model.repository} ({cause}); check the connection, download it "
+        "elsewhere and give --model-folder, or do without by --model none"
     )

@@ -140,7 +140,7 @@ class Import:
         self._added.update(Intake(self._store, self._removals).write(entries, self._bars).added)
 
     def _bars(self, source_id: str) -> Bars:
-        """A source's own, and those of the live sources at its root, which it may turn out to be."""
+        """A source's own, and those of live sources at its root, which it may turn out to be."""
         brought = self._brought.get(source_id)
         twins = [source.id for source in self._live if brought and source.root == brought.root]
         return Bars(r for name in (source_id, *twins) for r in self._removals.of_source(name))

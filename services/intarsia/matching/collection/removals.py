@@ -21,7 +21,7 @@ class Removals:
         self._store, self._sources = store, sources
 
     def of_source(self, source: str | None) -> list[Removal]:
-        """A source's removals of folders and patterns, lifted ones too; for None, every source's."""
+        """A source's removals of folders and patterns, lifted ones too; for None, all sources'."""
         prefix = b"" if source is None else ledger.removals_prefix(source)
         return list(map(ledger.removal_in, ledger.entries(self._store, ledger.REMOVALS, prefix)))
 

@@ -103,7 +103,7 @@ class Reconciliation:
                 self.known[path] = stamp, image_id
 
     def _follow_renamings(self) -> bool:
-        """Find absent sources and removed folders among the new files. True if any of the latter."""
+        """Find absent sources and removed folders among new files. True if any of the latter."""
         for other in self._others():
             sample = ((file.path, file.stamp) for file in self._roots.sample_of(other))
             place = recognising.new_place(sample, self._new_files)

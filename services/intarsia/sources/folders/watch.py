@@ -129,7 +129,7 @@ class Watch:
         if not self._has_complained:
             self._has_complained = True
             _log.warning(
-                "Cannot watch %s for changes (%s), so it is rescanned every few seconds or minutes. "
+                "Cannot watch %s for changes (%s), so it is rescanned from time to time. "
                 "If Linux is out of watches, raise the sysctl fs.inotify.max_user_watches.",
                 ", ".join(map(shown, self._paths)),
                 cause,

@@ -34,7 +34,7 @@ class _Followed:
 
 
 class Mirror:
-    """Tables for one recipe, each loaded when a search first needs it. A slot is an image's number."""
+    """Tables for one recipe, each loaded when first needed. A slot is an image's number."""
 
     def __init__(self, layout: Layout, db: sqlite3.Connection) -> None:
         self.layout = layout
@@ -111,7 +111,10 @@ class Mirror:
         for first in range(since.image + 1, now.image + 1, _BATCH):
             yield _read(db, keys, "BETWEEN ? AND ?", first, first + _BATCH - 1)
         if keys[0] in self.layout.deferred_keys:
-            late = "IN (SELECT image FROM changes WHERE sequence BETWEEN ? AND ? AND part = ? AND image <= ?)"
+            late = (
+                "IN (SELECT image FROM changes "
+                "WHERE sequence BETWEEN ? AND ? AND part = ? AND image <= ?)"
+            )
             for first in range(since.change + 1, now.change + 1, _BATCH):
                 yield _read(db, keys, late, first, first + _BATCH - 1, keys[0], since.image)
 

@@ -30,7 +30,7 @@ def insert(db: sqlite3.Connection, start: str, rows: Sequence[tuple[Any, ...]]) 
 
 
 def setting(db: sqlite3.Connection, name: str) -> Any:
-    """`recipes`; `last_image`, the greatest number given; or the count of `writes` or `switches`."""
+    """`recipes`; `last_image`, the greatest number given; or a count of `writes` or `switches`."""
     return db.execute("SELECT max(value) FROM settings WHERE name = ?", (name,)).fetchone()[0] or 0
 
 

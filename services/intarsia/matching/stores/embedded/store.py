@@ -107,7 +107,8 @@ class EmbeddedStore:
             # As one value, since each row that SQLite gives hands over the GIL.
             columns = ", ".join([IMAGE, "number", *(f"hex({parts.column(k)})" for k in keys)])
             (text,) = db.execute(
-                f"SELECT json_group_array(json_array({columns})) FROM images WHERE number IN {LIST}",
+                f"SELECT json_group_array(json_array({columns})) "
+                f"FROM images WHERE number IN {LIST}",
                 (json.dumps([entry.slot for entry in ranked]),),
             ).fetchone()
         by_slot = {row[IMAGE_COLUMNS]: row for row in json.loads(text)}
