@@ -10,6 +10,7 @@ from helpers import Served, addresses, cli, http, save_scenes
 from intarsia.client import Client
 from intarsia.errors import NotFound
 from intarsia.matching.stores.elastic.store import ElasticStore
+from intarsia.v1.collection_pb2 import PutSourceRequest
 from intarsia.wiring import Wiring
 from intarsia.workflows.jobs import Observer
 
@@ -173,3 +174,93 @@ def test_a_removed_picture_is_erased_from_the_file_which_shrinks(tmp_path):
         shutil.rmtree(photos / "most")
         client.index(photos)
         assert len(stored()) < full / 10
+
+
+@pytest.mark.parametrize("pattern", ["2020/private", "{photos}/2020/priv*", "private"])
+def test_an_exclusion_holds_when_a_folder_above_is_renamed(any_store, tmp_path, pattern):
+    year = save_scenes(tmp_path / "photos" / "2020", 2)
+    photos = save_scenes(year.parent, 1, 5)
+    save_scenes(year / "private", 2, 10)
+    any_store.index(photos)
+    pattern = pattern.format(photos=photos)
+    any_store.index(year if pattern == "private" else photos, exclude=pattern)
+    for name in ("2020 Spain", "Spain"):
+        year = year.rename(photos / name)
+        any_store.index(photos)
+        assert any_store.status().images == 3
+    any_store.unexclude(pattern, photos)
+    any_store.index(photos)
+    assert any_store.status().images == 5
+
+
+def test_an_exclusion_outlasts_its_sources_pictures(client, photos, tmp_path):
+    client.index(photos, exclude="private")
+    photos.rename(tmp_path / "moved")
+    client.index(photos)
+    assert client.forget() == 2
+    client.index(tmp_path / "moved")
+    assert addresses(client, tmp_path / "moved") == PUBLIC
+
+
+def test_a_copy_under_another_source_keeps_out_the_same(any_store, photos, tmp_path):
+    save_scenes(photos / "drafts", 1, 20)
+    any_store.index(photos, exclude="drafts")
+    any_store.index(archive := save_scenes(tmp_path / "archive", 1, 30))
+    any_store.remove(photos / "private")
+    save_scenes(photos / "private", 1, 12)
+    shutil.copytree(photos, archive / "old", copy_function=shutil.copy)
+    any_store.index(archive)
+    assert any_store.status().images == 3
+
+
+def test_an_exclusion_can_be_lifted_from_a_copy_alone(client, tmp_path):
+    photos = save_scenes(tmp_path / "photos" / "private", 2).parent
+    client.index(photos, exclude="private")
+    client.index(copy := shutil.copytree(photos, tmp_path / "copy"))
+    assert addresses(client) == []
+    client.index(photos, copy)
+    client.unexclude("private", copy)
+    client.index(photos, copy)
+    assert addresses(client, copy) == [f"private/{name}" for name in PUBLIC]
+
+
+def test_a_removed_folder_stays_out_when_it_is_moved_by_copying(client, photos):
+    client.index(photos)
+    client.remove(private := photos / "private")
+    shutil.copytree(save_scenes(private, 1, 12), photos / "holiday", copy_function=shutil.copy)
+    shutil.rmtree(private)
+    client.index(photos)
+    assert addresses(client, photos) == PUBLIC
+
+
+def test_an_album_that_shares_pictures_with_a_removed_folder_comes_in(client, photos):
+    client.index(photos)
+    client.remove(photos / "private")
+    save_scenes(shutil.copytree(photos / "private", photos / "album"), 1, 20)
+    client.index(photos)
+    assert addresses(client, photos) == ["album/scene-20.jpg", *PUBLIC]
+
+
+def test_a_folder_that_format_1_removed_stays_out_by_content(any_store, photos, tmp_path):
+    hidden = (photos / "private").rename(tmp_path / "hidden")
+    any_store.index(photos)
+    (source,) = any_store.status().sources
+    source.removed_paths.append(b"private")
+    any_store.catalog.put_source(PutSourceRequest(source=source))
+    hidden.rename(photos / "private")
+    shutil.copy(photos / "private/scene-10.jpg", photos / "leaked.jpg")
+    any_store.index(photos)
+    assert addresses(any_store, photos) == PUBLIC
+    any_store.remove(photos / "private", undo=True)
+    any_store.index(photos)
+    assert any_store.status().images == 4
+
+
+def test_removed_pictures_are_no_longer_counted_as_away(any_store, photos, tmp_path):
+    any_store.index(photos)
+    photos.rename(tmp_path / "unplugged")
+    any_store.index(photos)
+    any_store.remove(photos / "private")
+    assert [part.files for part in any_store.status().sources[0].away] == [2]
+    any_store.remove(photos)
+    assert not any_store.status().sources[0].away

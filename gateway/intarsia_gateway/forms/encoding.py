@@ -34,11 +34,11 @@ def from_json(text: str, message: Parsed, field: str) -> Parsed:
 
 
 def exact_base64(text: str, field: str) -> bytes:
-    """The bytes of base64 in either alphabet, refused if any other text would give the same."""
+    """The bytes of padded base64 in either alphabet, refused if other text would give the same."""
     standard = text.replace("-", "+").replace("_", "/")
     with contextlib.suppress(ValueError):
-        data = base64.b64decode(standard + "=" * (-len(standard) % 4), validate=True)
-        if standard in (written := base64.b64encode(data).decode(), written.rstrip("=")):
+        data = base64.b64decode(standard, validate=True)
+        if standard == base64.b64encode(data).decode():
             return data
     example = base64.b64encode(text[:60].encode(errors="replace")).decode()
     raise InvalidArgument(

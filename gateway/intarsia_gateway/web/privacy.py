@@ -23,6 +23,7 @@ def for_visitors(message: Cleaned) -> Cleaned:
     elif isinstance(message, Location):
         message.source, message.path, message.stamp = "", b"", ""
         message.address = _public_url(message.address)
+        message.labels.update({name: without_login(text) for name, text in message.labels.items()})
         if message.HasField("page"):
             message.page.url = _public_url(message.page.url)
     else:

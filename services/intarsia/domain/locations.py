@@ -12,8 +12,13 @@ from intarsia.v1.collection_pb2 import Location
 API_SOURCE = "api"
 _SOURCE_ID = re.compile(r"[^\x00]{1,200}")
 _WEB_URL = re.compile(r"https?://[^\s/]", re.IGNORECASE)
-# Browsers allow any slashes after the scheme, and an `@` within the password.
-_LOGIN = re.compile(r"^(\s*[a-z][a-z0-9+.-]*:[/\\]+)[^/?#]*@", re.IGNORECASE)
+# Browsers allow any slashes after the scheme, and an `@` within the password. People also leave a
+# `/`, `?` or `#` in one, which shows in that no port follows the colon.
+_LOGIN = re.compile(
+    r"(?<![a-z0-9+.-])([a-z][a-z0-9+.-]+:[/\\]++)"
+    r"(?:[^/?#:@\[\s]*+:(?!\d*+(?:[/?#]|$))[^@]{0,200}@(?:[^/?#]*@)?|[^/?#]*@)",
+    re.IGNORECASE,
+)
 
 
 class Place(NamedTuple):
@@ -79,5 +84,5 @@ def is_web_url(text: str) -> bool:
 
 
 def without_login(address: str) -> str:
-    """The address less any `user:password@`."""
+    """An address, or a text that holds some, less any `user:password@`."""
     return _LOGIN.sub(r"\1", address) if "@" in address else address

@@ -65,6 +65,19 @@ def url_matches(url: str, patterns: Sequence[str]) -> bool:
     return any(fnmatch.fnmatchcase(text, pattern) for pattern in patterns for text in texts)
 
 
+def named_folder(removal: Removal) -> bytes:
+    """The folder that a pattern spells out before its last part or first wildcard; else empty."""
+    return os.path.dirname(os.fsencode(re.split(r"[*?\[]", removal.pattern.rstrip("/"))[0]))
+
+
+def anchor_of(removal: Removal) -> bytes:
+    """The folder of its source that a removal's landmarks are of."""
+    named = named_folder(removal)
+    if removal.folder and is_within(named, removal.folder):
+        return joined(removal.path, relative(named, removal.folder))
+    return removal.path if os.path.isabs(named) else joined(removal.path, named)
+
+
 def removal_from(removal: Removal, folder: bytes) -> Removal | None:
     """A removal as it reads from one of its source's folders, if it bears on that."""
     own = Removal.FromString(removal.SerializeToString())

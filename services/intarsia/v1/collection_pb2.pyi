@@ -373,7 +373,9 @@ class Removal(_message.Message):
     """Instead of a source: the image that is kept out under any name."""
     @_builtins.property
     def landmarks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Location]:
-        """A few of the folder's files, by which a scan knows it under another name."""
+        """A few files of the folder, or of the one that the pattern names, by which a scan knows it
+        under another name.
+        """
 
     def __init__(
         self,
@@ -1019,8 +1021,11 @@ class RemoveImagesRequest(_message.Message):
 
     IMAGE_IDS_FIELD_NUMBER: _builtins.int
     UNDO_FIELD_NUMBER: _builtins.int
+    REMOVAL_ID_FIELD_NUMBER: _builtins.int
     undo: _builtins.bool
     """Lift the removal instead, so that the next scan indexes them again."""
+    removal_id: _builtins.str
+    """The id of a removed folder that holds them. Those that the collection has then stay."""
     @_builtins.property
     def image_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Their ids."""
@@ -1030,10 +1035,11 @@ class RemoveImagesRequest(_message.Message):
         *,
         image_ids: _abc.Iterable[_builtins.str] | None = ...,
         undo: _builtins.bool = ...,
+        removal_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["image_ids", b"image_ids", "undo", b"undo"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["image_ids", b"image_ids", "removal_id", b"removal_id", "undo", b"undo"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

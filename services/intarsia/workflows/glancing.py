@@ -28,7 +28,7 @@ def is_hidden(path: bytes) -> bool:
 
 def first_files(folder: bytes, count: int) -> list[Location]:
     """The paths and stamps of a folder's first files, the same ones for anyone who looks."""
-    return list(itertools.islice(_files(folder, b"", set()), count))
+    return list(itertools.islice(files_in(folder), count))
 
 
 def is_bare(path: bytes) -> bool:
@@ -36,8 +36,9 @@ def is_bare(path: bytes) -> bool:
     return not os.path.isfile(path) and not first_files(path, 1)
 
 
-def _files(root: bytes, start: bytes, entered: set[bytes]) -> Iterator[Location]:
-    folders = [start]
+def files_in(root: bytes) -> Iterator[Location]:
+    """The paths and stamps of a folder's files at any depth, found as they are asked for."""
+    folders, entered = [b""], set[bytes]()
     while folders:
         folder = folders.pop()
         try:

@@ -18,6 +18,7 @@ from intarsia.client import Client, File, Location
 from intarsia.errors import Unauthenticated
 from intarsia.v1 import catalog_pb2, catalog_pb2_grpc
 from intarsia.v1.collection_pb2 import Page
+from intarsia_gateway.web.privacy import for_visitors
 
 TOKEN = secrets.token_hex(16)
 OWNER = {"Authorization": f"Bearer {TOKEN}"}
@@ -49,7 +50,7 @@ def test_a_path_must_be_exact_base64(public):
             location={"path": path},
         )
 
-    for path in ("INV-741", "INV-742", "INV-743", "a b", "Zm9v!", "Zm9=v", "é"):
+    for path in ("INV-740", "INV-741", "INV-742", "INV-743", "a b", "Zm9v!", "Zm9=v", "é"):
         refusal = put(path, 100)
         message = refusal.json["error"]["message"]
         assert (refusal.status, message.startswith("location.path: must be exact base64")) == (
@@ -58,7 +59,7 @@ def test_a_path_must_be_exact_base64(public):
         )
         assert base64.b64encode(path.encode()).decode() in message and "`address`" in message
     names = [base64.urlsafe_b64encode(f"INV-74{n}".encode()).decode() for n in range(4)]
-    ids = {put(name.rstrip("=" * (n % 2)), 100 + n).json["imageId"] for n, name in enumerate(names)}
+    ids = {put(name, 100 + n).json["imageId"] for n, name in enumerate(names)}
     assert [http(f"{public.url}/api/v1/images/{i}").status for i in ids] == [200] * 4
 
 
@@ -218,3 +219,18 @@ def test_abandoned_requests_for_duplicates_hold_no_search_up(scenes, tmp_path):
             for connection in waiting if is_abandoned else ():
                 connection.close()
             assert http(f"{server.url}/api/v1/search", image=encoded(scene(1))).status == 200
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("https://ann:pa/ss@shop.example/a@2x.png", "https://shop.example/a@2x.png"),
+        ("https://ann:pa#s?s@shop.example/", "https://shop.example/"),
+        ("https://ann:p@ss@shop.example/", "https://shop.example/"),
+        ("https://shop.example:8443/a@2x.png", "https://shop.example:8443/a@2x.png"),
+        ("https://[::1]:8443/a@2x.png", "https://[::1]:8443/a@2x.png"),
+    ],
+)
+def test_visitors_see_no_password_in_an_address_or_a_label(given, shown):
+    at = for_visitors(Location(address=given, labels={"origin": f"from {given}"}))
+    assert (at.address, at.labels["origin"]) == (shown, f"from {shown}")

@@ -296,3 +296,39 @@ def test_identical_new_files_count_once(any_store, tmp_path):
         (tmp_path / f"{number}.jpg").write_bytes(encoded(scene(0), "JPEG"))
     assert any_store.index(tmp_path).summary() == "1 indexed, 39 already known"
     assert len(any_store.search(Query(), os.fspath(tmp_path / "0.jpg")).hits) == 1
+
+
+def test_links_into_an_unplugged_drive_are_away(any_store, tmp_path):
+    photos, drive = save_scenes(tmp_path / "photos", 1), save_scenes(tmp_path / "drive", 2, 10)
+    for file in drive.iterdir():
+        (photos / file.name).symlink_to(file)
+    any_store.index(photos)
+    drive.rename(tmp_path / "unplugged")
+    drive.mkdir()
+    (drive / "NOT MOUNTED.txt").touch()
+    for _ in range(2):
+        assert any_store.index(photos).summary() == "0 indexed, 1 unchanged, 2 kept as away"
+    assert state(any_store) == (1, 2, 1)
+    shutil.rmtree(drive)
+    ((tmp_path / "unplugged").rename(drive) / "scene-10.jpg").unlink()
+    any_store.index(photos)
+    assert state(any_store) == (2, 0, 1)
+
+
+def test_a_new_host_name_and_new_dates_are_the_same_source(client, tmp_path, monkeypatch):
+    client.index(photos := save_scenes(tmp_path / "photos", 3))
+    monkeypatch.setattr(socket, "gethostname", lambda: "on-another-network")
+    for file in photos.iterdir():
+        os.utime(file, (0, 0))
+    client.index(photos)
+    assert (len(addresses(client)), state(client)) == (3, (3, 0, 1))
+
+
+def test_a_small_card_that_is_swapped_across_an_upgrade_is_away(client, tmp_path):
+    client.index(slot := card(tmp_path / "card", range(2)))
+    (source,) = client.status().sources
+    source.ClearField("mounts")
+    client.catalog.put_source(PutSourceRequest(source=source))
+    slot.rename(tmp_path / "a")
+    client.index(card(slot, [10, 11]))
+    assert state(client) == (2, 2, 2)

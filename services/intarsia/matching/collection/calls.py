@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from intarsia.domain import queries
 from intarsia.domain.codes import awaited_keys, layout_of
+from intarsia.domain.ids import is_image_id
 from intarsia.domain.limits import MAX_PAGE
 from intarsia.domain.locations import Place, is_within, place_of
 from intarsia.domain.sources import FOLDER
@@ -129,6 +130,10 @@ class CollectionCalls:
         require_range(len(request.image_ids), "number of image_ids", 1, MAX_PAGE)
         ids = list(request.image_ids)
         with self._changing():
+            if request.removal_id:
+                require(all(map(is_image_id, ids)), "image_ids", "must be ids of images")
+                self._removals.keep_out(dict.fromkeys(ids, request.removal_id))
+                return pb.Removed()
             stored, removed = self._store.having(ids), self._removals.removed_images(ids)
             for image_id in set(ids) - stored - removed:
                 if not (request.undo and self._removals.is_recorded(pb.Removal(image_id=image_id))):
@@ -136,7 +141,7 @@ class CollectionCalls:
             if request.undo:
                 self._removals.restore_images(removed)
                 return pb.Removed()
-            return self._removals.remove_images(ids)
+            return self._counted(self._removals.remove_images(ids))
 
     def remove_files(self, request: pb.Removal) -> pb.Removed:
         require(not request.image_id, "image_id", "belongs in RemoveImages")
@@ -145,7 +150,12 @@ class CollectionCalls:
             if request.lifted:
                 self._removals.lift(request)
                 return pb.Removed()
-            return self._removals.remove_files(request)
+            return self._counted(self._removals.remove_files(request))
+
+    def _counted(self, removed: pb.Removed) -> pb.Removed:
+        if removed.addresses:
+            self._sources.recount_away()
+        return removed
 
     def put_source(self, request: pb.PutSourceRequest) -> pb.Done:
         source = request.source

@@ -8,7 +8,7 @@ from intarsia.domain.removals import Bars
 from intarsia.matching.collection.removals import Removals, removed_file
 from intarsia.matching.stores import ledger
 from intarsia.matching.stores.base import Change, Store, Stored
-from intarsia.v1.collection_pb2 import Removal, SkippedFile
+from intarsia.v1.collection_pb2 import SkippedFile
 from intarsia.v1.matching_pb2 import WriteResponse
 
 
@@ -54,9 +54,8 @@ class Intake:
         applied = self._store.apply(change)
         response.missing.extend(applied.missing)
         response.added.extend(applied.added)
-        if unheld := strays and strays.keys() - removed - self._store.having(strays):
-            kept_out = [ledger.of_removal(Removal(image_id=i, id=strays[i])) for i in unheld]
-            self._store.apply(Change(entries=kept_out))
+        if strays:
+            self._removals.keep_out(strays)
         if not self._store.isolates:
             self._undo_overtaken(change.puts)
         return response

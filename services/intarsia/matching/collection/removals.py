@@ -1,6 +1,6 @@
 """Takes images, folders and what patterns match out of the collection, and lets them back in."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from intarsia.domain.limits import MAX_LOCATION_BYTES, MAX_PAGE
 from intarsia.domain.locations import Place, is_within, place_of, relative
@@ -36,6 +36,10 @@ class Removals:
         """Whether it was ever made here, even if it was lifted since."""
         return bool(self._store.get_entries([ledger.of_removal(removal).key]))
 
+    def _is_lifted(self, removal: Removal) -> bool:
+        found = self._store.get_entries([ledger.of_removal(removal).key])
+        return any(ledger.removal_in(entry).lifted for entry in found.values())
+
     def would_take_images(self, removal: Removal) -> bool:
         if removal.image_id:
             return bool(self._store.having([removal.image_id]))
@@ -53,6 +57,14 @@ class Removals:
         self._store.apply(change)
         return removed
 
+    def keep_out(self, folder_ids: Mapping[str, str]) -> None:
+        """Keep out images of removed folders, each given with its removal's id, unless held."""
+        unheld = (
+            folder_ids.keys() - self.removed_images(folder_ids) - self._store.having(folder_ids)
+        )
+        entries = [ledger.of_removal(Removal(image_id=i, id=folder_ids[i])) for i in unheld]
+        self._store.apply(Change(entries=entries))
+
     def restore_images(self, image_ids: Collection[str]) -> None:
         files = [
             entry.key
@@ -65,6 +77,9 @@ class Removals:
     def remove_files(self, removal: Removal) -> Removed:
         """Record a removal of a folder or pattern, and take out what it bars."""
         require_range(removal.ByteSize(), "size of removal", 1, 4 * MAX_LOCATION_BYTES)
+        # A scan gives an exclusion its landmarks, and must not revive one that was lifted.
+        if removal.pattern and removal.landmarks and self._is_lifted(removal):
+            return Removed()
         if not removal.pattern:
             removal.id = removal.id or ledger.folder_removal(removal.source, removal.path).id
         if not removal.pattern and not removal.landmarks:

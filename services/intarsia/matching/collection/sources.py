@@ -91,6 +91,15 @@ class Sources:
         self.save(source)
         return [shown(joined(source.root, path)) for path in paths]
 
+    def recount_away(self) -> None:
+        """After some files have left, which may have been away."""
+        for source in (source for source in self.all() if source.away):
+            for part in list(source.away):
+                part.files = sum(map(len, self.files_under(source.id, part.path)))
+                if not part.files:
+                    source.away.remove(part)
+            self.save(source)
+
     def mark_away(self, found: Iterable[pb.Location]) -> None:
         if away := {source.id: source.away for source in self._folders() if source.away}:
             for at in found:

@@ -1,7 +1,8 @@
 """Tells files that were deleted from files whose drive or folder is not there."""
 
+import itertools
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from intarsia.domain import stamps
@@ -11,11 +12,14 @@ from intarsia.rpc.protocols import Catalog
 from intarsia.sources.folders import drives, recognising
 from intarsia.sources.folders.walk import Listing
 from intarsia.v1.collection_pb2 import Mount, Source
-from intarsia.workflows.glancing import is_bare
+from intarsia.workflows.glancing import files_in, is_bare
 from intarsia.workflows.known import known_files
 
 # No identity is this, so only the very files show that the folder is the same.
 _ANOTHER = "another"
+DEAD_LINK = "leads to a file that is not there"
+# A source's record names each. Further ones are kept too, as failed files.
+_MOST_LINKS = 1000
 
 
 class Absence(NamedTuple):
@@ -82,6 +86,29 @@ def absences(
             if not all(stamps.state_in(stamp) in new_states for stamp in known):
                 found.append(Absence(path, reason, len(known)))
     return found
+
+
+def absent_links(source: Source, paths: Iterable[bytes]) -> list[Absence]:
+    """Those of some pictures' paths that are links to a file which may come back."""
+    dead = (path for path in sorted(paths) if _is_dead(joined(source.root, path)))
+    absent = (path for path in dead if not leads_to_deleted(joined(source.root, path)))
+    return [Absence(path, DEAD_LINK, 1) for path in itertools.islice(absent, _MOST_LINKS)]
+
+
+def leads_to_deleted(link: bytes) -> bool:
+    """Whether a link's file is gone, while others of its kind are still in its folder.
+
+    An unplugged drive's mount point may hold a file too, such as a note that it is not mounted.
+    """
+    if not _is_dead(link):
+        return False
+    folder, name = os.path.split(os.path.realpath(link))
+    suffix = os.path.splitext(name)[1].lower()
+    return any(os.path.splitext(at.path)[1].lower() == suffix for at in files_in(folder))
+
+
+def _is_dead(link: bytes) -> bool:
+    return os.path.islink(link) and not os.path.exists(link)
 
 
 def _reason(

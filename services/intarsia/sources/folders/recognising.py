@@ -3,12 +3,13 @@
 import io
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from intarsia.domain import stamps
 from intarsia.domain.ids import id_of
 from intarsia.domain.locations import is_within, joined, relative
 from intarsia.errors import IntarsiaError
+from intarsia.imaging import formats
 from intarsia.rpc.protocols import Catalog
 from intarsia.sources.folders import drives
 from intarsia.sources.folders.walk import Walker
@@ -71,7 +72,9 @@ def is_still_there(catalog: Catalog, source: Source, scope: bytes, identity: str
     if identity not in ("", now := drives.identity_of(folder)):
         return False
     needed = 1 if identity and drives.is_unique(now) else len(pictures) // 2 + 1
-    return _were_moved_about(pictures, folder, needed) or _were_edited(catalog, pictures, folder)
+    if _were_moved_about(pictures, folder, needed):
+        return True
+    return _were_edited(catalog, pictures, folder, is_that_drive=bool(identity))
 
 
 def is_copy(sample: Sequence[KnownFile], folder: bytes) -> bool:
@@ -83,24 +86,8 @@ def is_copy(sample: Sequence[KnownFile], folder: bytes) -> bool:
         if stamp_at(joined(folder, file.path)).split()[:1] == file.stamp.split()[:1]
     ]
     return 2 * len(there) > len(pictures) and all(
-        _id_at(joined(folder, file.path)) == file.image_id for file in there[:_FILES_READ]
+        picture_id_at(joined(folder, file.path)) == file.image_id for file in there[:_FILES_READ]
     )
-
-
-def by_state(found: Mapping[bytes, str]) -> dict[tuple[str, ...], bytes]:
-    """Paths by the state in their stamps."""
-    return {stamps.state_in(stamp): path for path, stamp in found.items()}
-
-
-def new_place(
-    files: Iterable[tuple[bytes, str]], found: Mapping[tuple[str, ...], bytes]
-) -> bytes | None:
-    """The folder in which some files turn up under their old paths, as they do after a renaming."""
-    for path, stamp in files:
-        now = b"/" + found.get(stamps.state_in(stamp), b"")
-        if path and now.endswith(b"/" + path):
-            return now.removesuffix(path).strip(b"/")
-    return None
 
 
 def _were_moved_about(pictures: list[KnownFile], folder: bytes, needed: int) -> bool:
@@ -111,12 +98,14 @@ def _were_moved_about(pictures: list[KnownFile], folder: bytes, needed: int) -> 
     return len(pairs) >= needed or any(stamps.is_very_file(*pair) for pair in pairs)
 
 
-def _were_edited(catalog: Catalog, pictures: list[KnownFile], folder: bytes) -> bool:
+def _were_edited(
+    catalog: Catalog, pictures: list[KnownFile], folder: bytes, is_that_drive: bool
+) -> bool:
     """Two cameras' cards share their names too, so the pictures have to look as they did."""
     there = [file for file in pictures if os.path.isfile(joined(folder, file.path))]
     if 2 * len(there) <= len(pictures):
         return False
-    return len(pictures) <= _FEW or all(
+    return (is_that_drive and len(pictures) <= _FEW) or all(
         _resembles(catalog, file.image_id, joined(folder, file.path))
         for file in there[:_FILES_READ]
     )
@@ -146,9 +135,13 @@ def stamp_at(path: bytes) -> str:
         return ""
 
 
-def _id_at(path: bytes) -> str:
+def picture_id_at(path: bytes) -> str:
+    """Empty if it is no picture, or cannot be read."""
     try:
         with open_regular(path)[0] as file:
+            if not formats.sniff(file.read(formats.HEAD_BYTES)):
+                return ""
+            file.seek(0)
             return id_of(file)
     except OSError:
         return ""

@@ -10,6 +10,7 @@ from intarsia.domain.sources import DISPLACED, is_away
 from intarsia.rpc.protocols import Catalog
 from intarsia.sources.folders import absence, drives, keeping_out, recognising
 from intarsia.sources.folders.absence import Absence
+from intarsia.sources.folders.finding import Finder
 from intarsia.sources.folders.roots import Root, Roots, new_source
 from intarsia.sources.folders.walk import Listing
 from intarsia.v1.collection_pb2 import Away, Mount, MoveFilesRequest, Source
@@ -32,7 +33,7 @@ class Reconciliation:
         self._catalog, self._roots, self._root = catalog, roots, root
         self._source, self._listing, self._report = root.source, listing, report
         self._is_unsure = not recognising.identity_in(root.source, b"")
-        self._new_files: dict[tuple[str, ...], bytes] = {}
+        self._finder = Finder({})
         self._stamps_before_failing: dict[bytes, str] = {}
         self.known: Known = {}
         self.absent: list[Absence] = []
@@ -43,14 +44,15 @@ class Reconciliation:
             self.mark_away(other)
         self._load()
         found = self._listing.stamps
-        self._new_files = recognising.by_state(
-            {p: found[p] for p in found.keys() - self.known.keys()}
-        )
-        has_new_removals = bool(self._new_files) and self._follow_renamings()
+        self._finder = Finder(new := {p: found[p] for p in found.keys() - self.known.keys()})
+        has_new_removals = bool(new) and self._follow_renamings()
         self._set_aside_absent()
         if has_adopted := self._adopt_inner():
             self._load()
             self._set_aside_absent()
+        for part in self.absent:
+            if part.reason == absence.DEAD_LINK:
+                del self._listing.problems[part.path]
         self._record()
         sources = self._roots.sources
         if is_stale := has_adopted or has_new_removals:
@@ -103,23 +105,24 @@ class Reconciliation:
                 self.known[path] = stamp, image_id
 
     def _follow_renamings(self) -> bool:
-        """Find absent sources and removed folders among new files. True if any of the latter."""
+        """Find absent sources and kept-out folders among new files. True if any of the latter."""
         for other in self._others():
             sample = ((file.path, file.stamp) for file in self._roots.sample_of(other))
-            place = recognising.new_place(sample, self._new_files)
+            place = self._finder.new_place(sample)
             if place is None:
                 continue
             is_linked = any(is_within(place, link) for link in self._listing.links)
             if not is_linked and not self._roots.is_at(other, other.root):
                 self._roots.move(other, joined(self._source.root, place))
         held = [path for path, (_, image_id) in self.known.items() if image_id]
-        renamed = keeping_out.renamed_removals(
-            self._source, self._roots.sources, self._new_files, held
+        renamed = keeping_out.followed_removals(
+            self._source, self._roots.sources, self._finder, held
         )
         for removal in (found := list(renamed)):
             self._catalog.remove_files(removal)
-            name = shown(joined(self._source.root, removal.path))
-            self._report.warn_removed(name, is_fault=False)
+            if not removal.pattern:
+                name = shown(joined(self._source.root, removal.path))
+                self._report.warn_removed(name, is_fault=False)
         return bool(found)
 
     def _set_aside_absent(self) -> None:
@@ -131,13 +134,15 @@ class Reconciliation:
                     differing[path] = stamp
         doubtful = absence.doubtful_folders(self._source, self._listing, differing, self._is_unsure)
         self.absent = []
-        for part in absence.absences(self._catalog, self._source, doubtful, self._new_files):
+        for part in absence.absences(self._catalog, self._source, doubtful, self._finder.by_state):
             if part.reason == DISPLACED:
                 # Other files have its paths now, so its own need a source of their own.
                 self._root.displaced.append(self._split_off(self._source, part))
                 self.known = {p: v for p, v in self.known.items() if not is_within(p, part.path)}
             else:
                 self.absent.append(part)
+        dead = [p for p in self._listing.problems if p in differing]
+        self.absent += absence.absent_links(self._source, dead)
 
     def _adopt_inner(self) -> bool:
         """Merge the sources that lie in the scanned folders into this one, if they are there."""

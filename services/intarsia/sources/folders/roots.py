@@ -110,8 +110,10 @@ class Roots:
             samples = iter(lambda: list(itertools.islice(files, SAMPLE)), [])
             if any(recognising.holds_the_very_files(s, source.root, identity) for s in samples):
                 return True
-            is_that_folder = identity == drives.identity_of(source.root)
-            return is_that_folder and not recognising.has_pictures(self._catalog, source)
+            return identity == drives.identity_of(source.root) and (
+                not recognising.has_pictures(self._catalog, source)
+                or recognising.is_copy(self.sample_of(source), source.root)
+            )
         identity = identity_in(source, b"")
         if not recognising.is_still_there(self._catalog, source, b"", identity):
             return False

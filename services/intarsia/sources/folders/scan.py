@@ -8,7 +8,7 @@ from intarsia.domain import stamps
 from intarsia.domain.locations import is_within, joined, lineage, relative, shown
 from intarsia.domain.removals import Bars
 from intarsia.rpc.protocols import Catalog
-from intarsia.sources.folders import absence, drives
+from intarsia.sources.folders import absence, drives, keeping_out
 from intarsia.sources.folders.reconciling import Reconciliation
 from intarsia.sources.folders.roots import Root, Roots
 from intarsia.sources.folders.walk import Walker
@@ -18,6 +18,7 @@ from intarsia.workflows.feeding import File, Report, feed
 from intarsia.workflows.glancing import is_bare
 from intarsia.workflows.jobs import Job
 from intarsia.workflows.known import forget
+from intarsia.workflows.local import is_local
 
 
 @dataclass
@@ -84,6 +85,8 @@ def sync(
     """
     report, roots = Report(), Roots(catalog)
     named = _placed(catalog, roots, paths, exclude, report)
+    for source in filter(is_local, roots.sources):
+        keeping_out.learn_contents(catalog, source, roots.is_present)
     walkers = {
         name: Walker(root.source.root, Bars(root.source.removals), own_folders)
         for name, root in roots.chosen.items()
@@ -189,14 +192,8 @@ def _compare(root: Root, walker: Walker, reconciled: Reconciliation, report: Rep
     absent = {*root.bare, *(part.path for part in reconciled.absent)}
     in_doubt = listing.problems.keys() | absent
     for path, (_, image_id) in known.items():
-        if in_doubt.isdisjoint(lineage(path)) or _is_dead_link(root, path, image_id):
+        if in_doubt.isdisjoint(lineage(path)) or (
+            image_id and absence.leads_to_deleted(joined(root.source.root, path))
+        ):
             difference.missing[path] = bool(image_id)
     return difference
-
-
-def _is_dead_link(root: Root, path: bytes, image_id: str) -> bool:
-    """Whether a linked file was deleted from a folder that is still there."""
-    link = joined(root.source.root, path)
-    if not image_id or not os.path.islink(link) or os.path.exists(link):
-        return False
-    return not is_bare(os.path.dirname(os.path.realpath(link)))
