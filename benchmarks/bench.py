@@ -12,31 +12,41 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
+from google.protobuf.json_format import MessageToDict
 from PIL import Image
 
 from elasticsearch_server import free_port
-from generate import fill
-from intarsia.matching.stores.embedded.store import EmbeddedStore
+from generate import fill, opened
+from intarsia.client import Query
 
 INTARSIA = str(Path(sys.executable).with_name("intarsia"))
+NO_MODEL = ("--model", "none")
 
 
 @dataclass
 class Bench:
-    """`data` holds wang/, bsds500-val/ and formats/. Made-up collections are kept in `work`."""
+    """`data` holds wang/, msrc/, bsds500-val/ and formats/. Made-up collections are kept in `work`."""
 
     data: Path
     work: Path
     sizes: list[int]
+    rounds: int
+    # Another checkout, to compare this one with.
+    other: Path | None
 
     @property
     def wang(self) -> Path:
         return self.data / "wang"
+
+    @property
+    def photos(self) -> list[Path]:
+        return sorted(self.wang.rglob("*.jpg"))
 
     @property
     def examples(self) -> list[Path]:
@@ -44,12 +54,12 @@ class Bench:
         return sorted((self.data / "bsds500-val/images").iterdir())
 
     def store(self, size: int) -> Path:
-        """Wang itself for 1,000 images, and otherwise a made-up collection."""
+        """Wang itself for 1,000 images, and otherwise a made-up collection. No models."""
         folder = self.work / f"store-{size}"
         if size == 1000:
-            command("index", self.wang, "--data", folder)
+            command("index", self.wang, *NO_MODEL, "--data", folder)
         else:
-            with contextlib.closing(EmbeddedStore(folder)) as store:
+            with opened(folder) as store:
                 fill(store, self.wang, size)
         return folder
 
@@ -57,6 +67,23 @@ class Bench:
     def scratch(self) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(dir=self.work) as folder:
             yield Path(folder)
+
+    def some_photos(self, count: int) -> Path:
+        """A folder with that many of Wang's, spread over its classes."""
+        folder, photos = self.work / f"wang-{count}", self.photos
+        folder.mkdir(exist_ok=True)
+        for number in range(count):
+            shutil.copyfile(photos[number * len(photos) // count], folder / f"{number}.jpg")
+        return folder
+
+    def tiny_files(self, count: int) -> Path:
+        """Albums of pictures of four pixels, for work that never opens a file."""
+        folder = self.work / f"tiny-{count}"
+        for number in range(0 if folder.exists() else count):
+            path = folder / f"album {number // 200}" / f"IMG_{number:06}.bmp"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.new("RGB", (2, 2), number).save(path)
+        return folder
 
     def many_photos(self, copies: int) -> Path:
         """Wang several times over; a trailing byte makes each copy a file of its own."""
@@ -76,13 +103,13 @@ def seconds(action: Callable[[], object], clock: Callable[[], float] = time.perf
     return clock() - start
 
 
-def timings(action: Callable, items: Iterable) -> list[float]:
+def timings(action: Callable, items: Iterable, clock=time.perf_counter) -> list[float]:
     """Milliseconds for each item but the first, which warms up."""
-    return [1000 * seconds(lambda item=item: action(item)) for item in items][1:]
+    return [1000 * seconds(lambda item=item: action(item), clock) for item in items][1:]
 
 
-def median(action: Callable, items: Iterable) -> float:
-    return statistics.median(timings(action, items))
+def median(action: Callable, items: Iterable, clock=time.perf_counter) -> float:
+    return statistics.median(timings(action, items, clock))
 
 
 def pillow_ms(paths: list[Path], draft: bool = False) -> float:
@@ -101,21 +128,67 @@ def pillow_ms(paths: list[Path], draft: bool = False) -> float:
     )
 
 
-def command(*arguments: object, one_core: bool = False) -> tuple[float, float, float]:
-    """Run `intarsia`; return its wall and CPU seconds, and its peak memory in MB."""
-    pinned = ["taskset", "-c", "0"] if one_core else []
+class Usage(NamedTuple):
+    """What a process took."""
+
+    wall_seconds: float
+    cpu_seconds: float
+    peak_megabytes: float
+
+
+class Cost(NamedTuple):
+    """What indexing takes for one picture."""
+
+    wall_ms: float
+    cpu_ms: float
+    stored_bytes: float
+
+
+def environment(checkout: Path | None) -> dict[str, str] | None:
+    """For a process that runs another checkout's code, with the packages that are installed here."""
+    return checkout and {**os.environ, "PYTHONPATH": f"{checkout}/services:{checkout}/gateway"}
+
+
+def command(*arguments: object, cores: int | None = None, checkout: Path | None = None) -> Usage:
+    """Run `intarsia`, on all cores unless their number is given."""
+    allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
     start = time.perf_counter()
-    process = subprocess.Popen([*pinned, INTARSIA, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
+    process = subprocess.Popen(
+        [*(["taskset", "-c", allowed] if cores else []), INTARSIA, *map(str, arguments)],
+        stdout=subprocess.DEVNULL,
+        env=environment(checkout),
+    )
+    _, status, used = os.wait4(process.pid, 0)
     process.returncode = status
     assert status == 0, arguments
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+    return Usage(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1000)
+
+
+def files_in(folder: Path) -> list[Path]:
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
+def bytes_in(folder: Path) -> int:
+    return sum(path.stat().st_size for path in files_in(folder))
+
+
+def further(bench: Bench, few: Path, many: Path, options: Sequence[str], **how) -> Cost:
+    """Index two folders, so that start-up cancels out. `how` is for `command`."""
+    totals = []
+    for folder in (few, many):
+        with bench.scratch() as data:
+            wall, cpu, _ = command("index", folder, "--data", data, *options, **how)
+            totals.append((1000 * wall, 1000 * cpu, bytes_in(data)))
+    count = len(files_in(many)) - len(files_in(few))
+    return Cost(*((large - small) / count for small, large in zip(*totals, strict=True)))
 
 
 class Deployment(contextlib.ExitStack):
     """`serve`, or five separate services, on a store's options."""
 
-    def __init__(self, *store: object, separate: bool = False) -> None:
+    def __init__(
+        self, *store: object, separate: bool = False, checkout: Path | None = None
+    ) -> None:
         super().__init__()
         self.port, ports = (
             free_port(),
@@ -134,7 +207,9 @@ class Deployment(contextlib.ExitStack):
         self.started, self.processes = time.perf_counter(), {}
         for name, arguments in commands.items():
             quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-            self.processes[name] = psutil.Popen([INTARSIA, *map(str, arguments)], **quiet)
+            self.processes[name] = psutil.Popen(
+                [INTARSIA, *map(str, arguments)], env=environment(checkout), **quiet
+            )
             self.callback(self.processes[name].wait)
             self.callback(self.processes[name].terminate)
         self.http = Http(self.port)
@@ -146,6 +221,10 @@ class Deployment(contextlib.ExitStack):
                 return self
             time.sleep(0.02)
         raise TimeoutError(path)
+
+    def cpu_seconds(self) -> float:
+        # Linux's id for a process's CPU clock; psutil's figures come in steps of 10 ms.
+        return sum(time.clock_gettime(~process.pid << 3 | 2) for process in self.processes.values())
 
     def memory(self) -> dict[str, float]:
         """Peak resident MB of each process."""
@@ -177,5 +256,6 @@ class Http:
         assert response.status == 200, data
         return data
 
-    def search(self, image: bytes, query: dict) -> bytes:
-        return self.call("POST", "/api/v1/search", image=image, query=query)
+    def search(self, query: Query, image: bytes | None = None) -> bytes:
+        upload = {"image": image} if image else {}
+        return self.call("POST", "/api/v1/search", query=MessageToDict(query), **upload)

@@ -7,14 +7,12 @@ from pathlib import Path
 
 import numpy as np
 from elasticsearch import Elasticsearch
-from google.protobuf.json_format import MessageToDict
 
 from bench import Bench, Deployment, command, median, seconds
 from elasticsearch_server import Server
-from generate import fill
+from generate import fill, opened
 from intarsia.client import Client, Filter, Query, at
 from intarsia.matching.stores.elastic.settings import ElasticSettings
-from intarsia.matching.stores.elastic.store import ElasticStore
 
 FACETS = ("color", "texture", "shape", "position")
 CENTRE, ENDS = [at(0.5, 0.5)], [at(0.5, 0.1), at(0.5, 0.9)]
@@ -61,16 +59,14 @@ def recall_and_speed(bench: Bench):
                 "--elasticsearch-timeout",
                 300,
             )
-            store = ElasticStore(ElasticSettings(url, index, timeout=300))
-            if not store.count():
-                if size == 1000:
-                    taken = command("index", bench.wang, *options)[0]
-                else:
-                    taken = seconds(
-                        lambda store=store, size=size: fill(store, bench.wang, size, writers=2)
-                    )
-                how = "`intarsia index`" if size == 1000 else "writing, without analysis"
-                yield f"{size:,} images: {how}", f"{size / taken:.0f} a second", ""
+            with opened(ElasticSettings(url, index, timeout=300)) as store:
+                if not store.count():
+                    if size == 1000:
+                        taken = command("index", bench.wang, *options).wall_seconds
+                    else:
+                        taken = seconds(lambda size=size: fill(store, bench.wang, size, writers=2))
+                    how = "`intarsia index`" if size == 1000 else "writing, without analysis"
+                    yield f"{size:,} images: {how}", f"{size / taken:.0f} a second", ""
             raw = Elasticsearch(url, request_timeout=3600)
             # A settled index: no merge competes for the cores, and none is half done on disk.
             raw.indices.forcemerge(index=index, only_expunge_deletes=True)
@@ -100,7 +96,5 @@ def recall_and_speed(bench: Bench):
                         for f in files
                     ]
                     recall = np.mean([len(right & found) / len(right) for right, found in answers])
-                    taken = median(
-                        lambda file, q=query: running.http.search(file, MessageToDict(q)), files
-                    )
+                    taken = median(lambda file, q=query: running.http.search(q, file), files)
                     yield f"{size:,} images: {name}", f"{taken:.0f} ms", f"recall@20 {recall:.3f}"

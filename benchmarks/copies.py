@@ -6,6 +6,7 @@ import shutil
 from PIL import Image, ImageOps
 
 from bench import Bench, command
+from generate import RECIPE
 from intarsia.client import Client
 
 WAYS = {
@@ -24,9 +25,10 @@ WAYS = {
 def duplicates(bench: Bench):
     with bench.scratch() as folder, Client.open(folder / "data") as client:
         (folder / "copies").mkdir()
-        originals = sorted(bench.wang.rglob("*.jpg"))[::5]
+        originals = bench.photos[::5]
         for path, (name, save) in itertools.product(originals, WAYS.items()):
             save(Image.open(path), folder / "copies" / f"{path.stem}.{name}")
+        client.set_recipe(RECIPE)
         client.index(bench.wang, folder / "copies")
         stems = [
             [
@@ -43,6 +45,6 @@ def duplicates(bench: Bench):
         command("index", bench.wang, folder / "copies", "--data", large)
         yield (
             "the same among 100,000 more, whole process",
-            f"{command('duplicates', '--data', large)[0]:.1f} s",
+            f"{command('duplicates', '--data', large).wall_seconds:.1f} s",
             "",
         )

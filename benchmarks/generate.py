@@ -4,9 +4,11 @@
 
 Each photo and some crops of it are analysed. Every made-up image is one of those with noise on its
 codes, its own facts and location, and a 48-pixel thumbnail. Query it with other photos.
+The recipe is the default one without models.
 """
 
 import argparse
+import contextlib
 import io
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,12 +21,17 @@ from intarsia import recipes
 from intarsia.catalog.analysis import Analyser
 from intarsia.descriptor.service import DescriptorService
 from intarsia.domain.codes import layout_of
-from intarsia.imaging.decode import Picture, decode
+from intarsia.imaging.decode import Decoded, decode
 from intarsia.matching.stores import records
 from intarsia.matching.stores.base import Change, Store, Stored
+from intarsia.matching.stores.elastic.settings import ElasticSettings
 from intarsia.segmentation.service import SegmentationService
 from intarsia.v1 import collection_pb2 as pb
+from intarsia.v1.matching_pb2 import Recipes
+from intarsia.wiring import Wiring, open_store
 
+RECIPE = recipes.named(model="none")
+LAYOUT = layout_of(RECIPE)
 CROPS = 4
 # Noise, as a share of each code's standard deviation over the real images.
 JITTER = 0.35
@@ -33,8 +40,16 @@ BATCH = 500
 FOLDERS = 100
 
 
+def opened(place: Path | ElasticSettings) -> contextlib.closing[Store]:
+    """The store in a folder or a cluster. An empty one gets RECIPE."""
+    store = open_store(Wiring(place) if isinstance(place, Path) else Wiring(Path(), place))
+    if not store.count():
+        store.set_recipes(store.recipes(), Recipes(current=RECIPE))
+    return contextlib.closing(store)
+
+
 def real_images(photos: Path, random: np.random.Generator) -> list[Stored]:
-    analyser, found = Analyser(SegmentationService(), DescriptorService()), []
+    analyser, found = Analyser(SegmentationService(), DescriptorService(RECIPE)), []
     for path in tqdm(sorted(photos.rglob("*.jpg")), "Analysing", disable=None, leave=False):
         with path.open("rb") as file:
             whole = decode(file).working
@@ -43,14 +58,12 @@ def real_images(photos: Path, random: np.random.Generator) -> list[Stored]:
             corner = random.uniform(0, 1 - share, 2) * whole.size
             box = (*corner, *(corner + share * np.array(whole.size)))
             view = whole.resize(whole.size, Image.Resampling.BILINEAR, box)
-            (analysis,) = analyser.analyse(
-                [Picture(view, *view.size, "jpeg", None)], recipes.named()
-            )
+            (analysis,) = analyser.analyse([Decoded(view, *view.size, "jpeg", None)], RECIPE)
             small = io.BytesIO()
             view.reduce(8).save(small, "JPEG")
             analysis.thumbnail = small.getvalue()
             record = pb.Record(image=pb.Image(id="0" * 32), analysis=analysis)
-            found.append(records.to_stored(record, "record"))
+            found.append(records.to_stored(record, [LAYOUT], "record"))
     return found
 
 
@@ -59,18 +72,19 @@ def fill(store: Store, photos: Path, count: int, writers: int = 1) -> None:
     start = store.count()
     if start >= count:
         return
-    real, layout = real_images(photos, np.random.default_rng(0)), layout_of(recipes.named())
-    wholes = np.array([np.concatenate(layout.whole_codes(r.codes).item()) for r in real], float)
-    regions = [layout.region_codes(r.codes) for r in real]
+    real = real_images(photos, np.random.default_rng(0))
+    real_codes = [LAYOUT.join(stored.parts) for stored in real]
+    wholes = np.array([np.concatenate(LAYOUT.whole_codes(c).item()) for c in real_codes], float)
+    regions = [LAYOUT.region_codes(codes) for codes in real_codes]
     whole_noise, region_noise = JITTER * wholes.std(0), JITTER * np.concatenate(regions).std(0)
 
     def write(first: int) -> int:
         random, change = np.random.default_rng(first), Change()
         picks = random.integers(len(real), size=min(BATCH, count - first))
         noisy = (wholes[picks] + random.normal(size=wholes[picks].shape) * whole_noise).round()
-        packed = np.empty(len(picks), layout.whole_record)
-        for name, part in layout.whole.slices.items():
-            packed[name] = noisy[:, part].clip(0, layout.whole.top[part])
+        packed = np.empty(len(picks), LAYOUT.whole_record)
+        for name, part in LAYOUT.whole.slices.items():
+            packed[name] = noisy[:, part].clip(0, LAYOUT.whole.top[part])
         for number, (pick, whole) in enumerate(zip(picks, packed, strict=True), start=first):
             rows = regions[pick] + random.normal(size=regions[pick].shape) * region_noise
             codes = whole.tobytes() + rows.round().clip(0, 255).astype(np.uint8).tobytes()
@@ -80,8 +94,8 @@ def fill(store: Store, photos: Path, count: int, writers: int = 1) -> None:
             image.taken.FromSeconds(int(random.integers(10**9, 17 * 10**8)))
             image.indexed.FromSeconds(17 * 10**8 + number)
             image.locations.add(source="made-up", path=path.encode(), address=f"/made-up/{path}")
-            source = real[pick]
-            change.puts.append(Stored(image, source.recipe, codes, source.labels, source.thumbnail))
+            parts = real[pick].parts | LAYOUT.split(codes)
+            change.puts.append(Stored(image, parts, real[pick].thumbnail))
         store.apply(change)
         return len(picks)
 
@@ -94,10 +108,6 @@ def fill(store: Store, photos: Path, count: int, writers: int = 1) -> None:
 
 
 def main() -> None:
-    from intarsia.matching.stores.elastic.settings import ElasticSettings
-    from intarsia.matching.stores.elastic.store import ElasticStore
-    from intarsia.matching.stores.embedded.store import EmbeddedStore
-
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("photos", type=Path)
     parser.add_argument("--images", type=int, required=True)
@@ -107,9 +117,8 @@ def main() -> None:
     parser.add_argument("--elasticsearch-index", default="intarsia-made-up")
     options = parser.parse_args()
     settings = ElasticSettings(options.elasticsearch, options.elasticsearch_index)
-    store = EmbeddedStore(options.data) if options.data else ElasticStore(settings)
-    fill(store, options.photos, options.images)
-    store.close()
+    with opened(options.data or settings) as store:
+        fill(store, options.photos, options.images)
 
 
 if __name__ == "__main__":

@@ -6,8 +6,6 @@ import shutil
 import subprocess
 import time
 
-from google.protobuf.json_format import MessageToDict
-
 from bench import INTARSIA, Bench, Deployment, command, median, seconds
 from intarsia.client import Client, File
 from intarsia.v1.catalog_pb2 import GetImageRequest
@@ -65,7 +63,6 @@ def _reading(bench: Bench, running: Deployment, client: Client):
         query, uploads = query_of(fields), name not in ("paint", "facts alone")
         options = [f"--{key.replace('_', '-')}={value}" for key in fields for value in fields[key]]
         files = [path.read_bytes() if uploads else None for path in paths]
-        parts = [{"query": MessageToDict(query), **({"image": f} if f else {})} for f in files]
         yield (
             name,
             (
@@ -73,7 +70,7 @@ def _reading(bench: Bench, running: Deployment, client: Client):
                     lambda p, o=options, u=uploads: command("search", *[p] * u, *o, *server),
                     paths[:3],
                 ),
-                median(lambda form: http.call("POST", "/api/v1/search", **form), parts),
+                median(lambda file, query=query: http.search(query, file), files),
                 median(lambda file, query=query: client.search(query, file), files),
             ),
         )
@@ -99,7 +96,7 @@ def _reading(bench: Bench, running: Deployment, client: Client):
     yield (
         "duplicates, again",
         (
-            1000 * command("duplicates", "--json", *server)[0],
+            1000 * command("duplicates", "--json", *server).wall_seconds,
             1000 * seconds(lambda: http.call("GET", "/api/v1/duplicates")),
             1000 * seconds(lambda: client.catalog.find_duplicates(FindDuplicatesRequest())),
         ),
@@ -126,11 +123,17 @@ def _writing(bench: Bench, running: Deployment, client: Client, scratch):
     yield (
         "index, per image",
         (
-            command("index", folder / "0", *own)[0],
+            command("index", folder / "0", *own).wall_seconds,
             median(lambda image: running.http.call("POST", "/api/v1/images", image=image), uploads),
             seconds(lambda: list(client.add(files))),
         ),
     )
-    yield "rescan 1,000 files", (1000 * command("index", folder / "0", *own)[0], None, None)
+    yield (
+        "rescan 1,000 files",
+        (1000 * command("index", folder / "0", *own).wall_seconds, None, None),
+    )
     with served_by_nginx(folder / "3") as url:
-        yield "crawl, per image", (command("crawl", url, "--delay", 0, *own)[0], None, None)
+        yield (
+            "crawl, per image",
+            (command("crawl", url, "--delay", 0, *own).wall_seconds, None, None),
+        )

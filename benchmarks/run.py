@@ -1,8 +1,10 @@
 """Time every feature through every interface, and each target against its baseline.
 
     python benchmarks/run.py DATA [--only SECTION ...] [--sizes 1000 100000 1000000] [--work DIR]
+    python benchmarks/run.py DATA --only release --against CHECKOUT
 
 DATA holds wang/, msrc/, bsds500-val/images/ and formats/cameras/. Run it on an idle Linux machine.
+Only `models` and `detail` use the pretrained models; the rest measure `--model none`.
 """
 
 import argparse
@@ -14,12 +16,15 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[1] / "scripts"))
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import clustered
 import copies
+import detail
 import indexing
 import interfaces
-import model_sizes
+import models
+import release
 import searching
 from bench import Bench
 
@@ -35,8 +40,9 @@ SECTIONS = {
     "duplicates": copies.duplicates,
     "interfaces": interfaces.table,
     "elasticsearch": clustered.recall_and_speed,
-    "models": indexing.models,
-    "model-sizes": model_sizes.quality,
+    "models": models.speed,
+    "detail": detail.quality,
+    "release": release.side_by_side,
 }
 
 
@@ -46,11 +52,20 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     parser.add_argument("--sizes", nargs="+", type=int, default=[1000, 100_000, 1_000_000])
     parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "intarsia-bench"))
+    parser.add_argument("--rounds", type=int, default=3, help="repeats of the noisiest timings")
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="for `release`")
     options = parser.parse_args()
+    other = options.against and options.against.resolve()
+    # Otherwise the installed code would be compared with itself.
+    if other and not (other / "services/intarsia").is_dir():
+        parser.error(f"{other} is no checkout of Intarsia")
     options.work.mkdir(parents=True, exist_ok=True)
+    bench = Bench(
+        options.data.resolve(), options.work.resolve(), options.sizes, options.rounds, other
+    )
     for name in options.only:
         print(f"\n## {name}\n")
-        for row in SECTIONS[name](Bench(options.data.resolve(), options.work, options.sizes)):
+        for row in SECTIONS[name](bench):
             print("|", " | ".join(map(str, row)), "|", flush=True)
 
 

@@ -1,6 +1,6 @@
 """Search at scale, under load, and on the page."""
 
-import contextlib
+import itertools
 import shutil
 import statistics
 import subprocess
@@ -10,28 +10,30 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from bench import INTARSIA, Bench, Deployment, Http, median, seconds, timings
-from intarsia import recipes
+from generate import LAYOUT, opened
 from intarsia.client import Client, Query, at
-from intarsia.domain.codes import layout_of
-from intarsia.matching.stores.embedded.store import EmbeddedStore
+from intarsia.domain.codes import REGIONS
 
-LAYOUT = layout_of(recipes.named())
 BTC = "btc:kekre-luv:4"
 SKEWED = {"color": 4, "texture": 0.2, "shape": 1, "position": 0.1}
 
 
-def stored_codes(folder, span):
-    with contextlib.closing(EmbeddedStore(folder)) as store:
-        rows = [row for batch in store.all_codes(LAYOUT.fingerprint, span) for row in batch]
-    return np.array([image_id for image_id, _ in rows]), [codes for _, codes in rows]
+def stored_parts(folder, table):
+    """Every image's id, and its parts that hold a table's codes."""
+    by_id = {}
+    with opened(folder) as store:
+        for piece in LAYOUT.pieces[table]:
+            for image_id, part in itertools.chain.from_iterable(store.all_parts(piece.key)):
+                by_id.setdefault(image_id, {})[piece.key] = part
+    return np.array(list(by_id)), by_id.values()
 
 
 def region_recall(folder, client, views):
     """Against NumPy over every region, with random weights."""
-    ids, codes = stored_codes(folder, slice(LAYOUT.whole_record.itemsize, 10**6))
+    ids, parts = stored_parts(folder, REGIONS)
     columns, random, found = LAYOUT.regions, np.random.default_rng(0), []
-    rows = np.frombuffer(b"".join(codes), np.uint8).reshape(-1, columns.width)
-    starts = np.cumsum([0, *map(len, codes[:-1])]) // columns.width
+    codes = list(map(LAYOUT.rows_in, parts))
+    rows, starts = np.concatenate(codes), np.cumsum([0, *map(len, codes[:-1])])
     for view in views:
         weights = dict(zip(SKEWED, random.permutation([0, 0.1, 1, 4]).tolist(), strict=True))
         factors = np.concatenate([[weights[s.facet]] * s.width for s in columns.specs.values()])
@@ -68,7 +70,9 @@ def against_faiss(bench: Bench):
         def ours(**query):
             return median(client.search, [Query(analysis=view.analysis, **query) for view in views])
 
-        ids, codes = stored_codes(folder, LAYOUT.span(BTC))
+        ids, parts = stored_parts(folder, BTC)
+        ((key, start, length),) = LAYOUT.pieces[BTC]
+        codes = [held[key][start : start + length] for held in parts]
         index = faiss.IndexFlatL2(48)
         index.add(np.frombuffer(b"".join(codes), "<u2").reshape(-1, 48) - np.float32(2**15))
         probes = [
@@ -108,7 +112,7 @@ def against_faiss(bench: Bench):
 
 
 def under_load(bench: Bench):
-    uploads = [path.read_bytes() for path in sorted(bench.wang.rglob("*.jpg"))[::4]]
+    uploads = [path.read_bytes() for path in bench.photos[::4]]
     with (
         bench.scratch() as data,
         Deployment("--data", shutil.copytree(bench.store(1000), data / "copy")) as running,
@@ -116,13 +120,13 @@ def under_load(bench: Bench):
         http = running.wait_for().http
         yield (
             "HTTP search with an upload, 1,000 images",
-            f"{median(lambda image: http.search(image, {}), uploads):.1f} ms",
+            f"{median(lambda image: http.search(Query(), image), uploads):.1f} ms",
             "",
         )
 
         def caller(_):
             own = Http(running.port)
-            return [own.search(image, {}) for image in uploads]
+            return [own.search(Query(), image) for image in uploads]
 
         with ThreadPoolExecutor(8) as pool:
             rate = 8 * len(uploads) / seconds(lambda: list(pool.map(caller, range(8))))
@@ -130,10 +134,10 @@ def under_load(bench: Bench):
 
         def slowest(query):
             return statistics.quantiles(
-                timings(lambda image: http.search(image, query), uploads[:150]), n=20
+                timings(lambda image: http.search(query, image), uploads[:150]), n=20
             )[-1]
 
-        queries = {"whole-image": {}, "region": {"regions": [{"at": {"x": 0.5, "y": 0.5}}]}}
+        queries = {"whole-image": Query(), "region": Query(regions=[at(0.5, 0.5)])}
         idle = {name: slowest(query) for name, query in queries.items()}
         with subprocess.Popen(
             [INTARSIA, "index", bench.many_photos(10), "--server", running.grpc]
