@@ -6,10 +6,12 @@ services:
     command: [serve, /photos]
     environment:
       INTARSIA_TOKEN: ${INTARSIA_TOKEN:?set a token of 16 characters or more}
-      HF_HOME: /data/hub
+      # Passed on if it is set. `none` needs no download.
+      INTARSIA_MODEL:
     ports: ["127.0.0.1:8080:8080", "127.0.0.1:50051:50051"]
     volumes:
       - ${PHOTOS:?name a folder of pictures}:/photos:ro
+      # The collection, and the models under cache/.
       - data:/data
       - /tmp
     read_only: true

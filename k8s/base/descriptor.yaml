@@ -12,6 +12,33 @@ spec:
     metadata:
       labels: *labels
     spec:
+      # A new replica takes no calls until it has the models, or has found them out of reach.
+      initContainers:
+        - name: models
+          image: intarsia:1.0.0
+          command: [python, -c]
+          args:
+            - |
+              from intarsia.client import Client
+              from intarsia.errors import FailedPrecondition
+              with Client.open("/data") as client:
+                  try:
+                      print(client.models.load_all())
+                  except FailedPrecondition as error:
+                      print(error)
+          envFrom:
+            - configMapRef: {name: settings}
+          resources: &resources
+            requests: {cpu: 500m, memory: 768Mi}
+            # Preparing SigLIP's graphs takes 1.7 GB for a moment.
+            limits: {cpu: "2", memory: 2Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: tmp, mountPath: /tmp}
       containers:
         - name: intarsia
           args: [run, descriptor]
@@ -23,9 +50,13 @@ spec:
             grpc: {port: 50050, service: liveness}
           readinessProbe:
             grpc: {port: 50050}
-          resources:
-            requests: {cpu: 500m, memory: 320Mi}
-            limits: {cpu: "2", memory: 768Mi}
+          resources: *resources
+          volumeMounts:
+            - {name: data, mountPath: /data}
+      volumes:
+        # The models and their prepared graphs: 1.1 GB, and room for a second download.
+        - name: data
+          emptyDir: {sizeLimit: 3Gi}
 ---
 apiVersion: v1
 kind: Service

@@ -92,6 +92,21 @@ spec:
             except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
       ports: [{port: 80}, {port: 443}]
 ---
+# For the models. A policy cannot name a host, and the hub's addresses change.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: to-the-hub
+spec:
+  podSelector: {matchLabels: {app.kubernetes.io/component: descriptor}}
+  policyTypes: [Egress]
+  egress:
+    - to:
+        - ipBlock:
+            cidr: 0.0.0.0/0
+            except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
+      ports: [{port: 443}]
+---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

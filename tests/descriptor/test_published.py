@@ -1,6 +1,5 @@
 """The real models, which are a download."""
 
-import json
 import os
 import re
 import subprocess
