@@ -30,7 +30,7 @@ from intarsia.v1.catalog_pb2 import (
     SearchRequest,
 )
 from intarsia.v1.collection_pb2 import Filter, Location
-from intarsia.v1.query_pb2 import Query, QueryRegion, SearchResponse
+from intarsia.v1.query_pb2 import Mark, Query, QueryRegion, SearchResponse, Thing
 from intarsia.wiring import Services, Wiring
 from intarsia.workflows import backup, known, reindexing, removal
 from intarsia.workflows.feeding import File, Report, feed
@@ -39,7 +39,10 @@ from intarsia.workflows.local import absolute
 from intarsia.workflows.models import REINDEXING, Models
 from intarsia.workflows.originals import Originals
 
-__all__ = ["Client", "CrawlRules", "File", "Filter", "Location", "Query", "QueryRegion", "at"]
+__all__ = [
+    "Client", "CrawlRules", "File", "Filter", "Location", "Mark", "Query", "QueryRegion", "at",
+    "thing",
+]  # fmt: skip
 
 PathLike = str | os.PathLike[str]
 # A picture: its path, its bytes, or an open file.
@@ -56,6 +59,19 @@ def default_data_folder() -> Path:
 def at(x: float, y: float, importance: float | None = None) -> QueryRegion:
     """The example's region at a point, in fractions of the image from its top left."""
     return QueryRegion(at=Point(x=x, y=y), importance=importance)
+
+
+def thing(
+    text: str,
+    place: tuple[float, float] | None = None,
+    share: float | None = None,
+    *,
+    importance: float | None = None,
+    unwanted: bool = False,
+) -> QueryRegion:
+    """A region named in words, perhaps with its centre and its share of the image."""
+    named = Thing(text=text, at=Point(x=place[0], y=place[1]) if place else None, share=share)
+    return QueryRegion(thing=named, importance=importance, unwanted=unwanted)
 
 
 class Client:

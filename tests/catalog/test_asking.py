@@ -1,5 +1,7 @@
 """Boxes, joined regions, paint, ruling out, and duplicates."""
 
+import itertools
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
@@ -46,10 +48,62 @@ def test_ruling_out_sinks_the_images_that_hold_its_like(beaches, wanted):
         ask(beaches, example, at=wanted, not_at=["0.5,0.5"]),
     )
     assert (names(before)[0], names(after)[0]) == ("crowded", "beach")
-    scores = {hit.image.id: hit.score for hit in before.hits}
-    for hit in after.hits:
-        (penalty,) = [match for match in hit.matches if match.unwanted]
-        assert hit.score == pytest.approx(scores[hit.image.id] * (1 - penalty.similarity), 1e-4)
+    marked = {
+        name
+        for name, hit in zip(names(after), after.hits, strict=True)
+        if any(m.unwanted for m in hit.matches)
+    }
+    assert {"crowded"} <= marked <= {"crowded", "flower"}
+
+
+def test_a_ruled_out_colour_costs_only_the_pictures_that_have_it(beaches):
+    example = picture(BLUE, (YELLOW, (0, 0.6, 1, 1)))
+    before, after = (ask(beaches, example, not_color=colors) for colors in ([], ["#c81e1e"]))
+    scores = dict(zip(names(before), (hit.score for hit in before.hits), strict=True))
+    for name, hit in zip(names(after), after.hits, strict=True):
+        lost = [match.similarity for match in hit.matches]
+        assert [share > 0.9 for share in lost] == [True] * (name in ("crowded", "flower"))
+        assert hit.score == pytest.approx(scores[name] * (1 - sum(lost)), 1e-4)
+    assert (names(after)[0], after.hits[0].score) == ("beach", 1)
+
+
+def test_paint_keeps_its_own_weights_beside_a_clicked_region(beaches):
+    example, blob = picture(BLUE, SAND), ["#c81e1e,0.5,0.5"]
+    alone, mixed = (
+        {hit.image.id: hit.matches[-1] for hit in reply.hits}
+        for reply in (ask(beaches, paint=blob), ask(beaches, example, at=["0.1,0.1"], paint=blob))
+    )
+    same = [i for i in alone if alone[i].region == mixed[i].region]
+    assert len(same) >= 3 and all(alone[i].similarity == mixed[i].similarity for i in same)
+
+
+def test_two_points_of_one_region_can_be_wanted_and_ruled_out(beaches):
+    reply = ask(
+        beaches,
+        picture(BLUE),
+        at=["0.5,0.1"],
+        not_at=["0.5,0.9"],
+        weight=["color=0", "texture=0", "position=2"],
+    )
+    (match,) = reply.hits[0].matches
+    assert beaches.get_image(reply.hits[0].image.id).regions[match.region - 1].center.y < 0.35
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_paint_ranks_a_layout_before_its_reverse(client, seed):
+    random = np.random.default_rng(seed)
+    colors = [tuple(color) for color in random.permutation([RED, GREEN, BLUE, YELLOW]).tolist()]
+    pairs = list(itertools.permutations(colors, 2))
+    add(
+        client,
+        {
+            str(pair): picture(pair[0], (pair[1], (0, random.uniform(0.35, 0.65), 1, 1)))
+            for pair in pairs
+        },
+    )
+    for above, below in pairs:
+        blobs = [f"{bytes(above).hex()},0.5,0.2", f"{bytes(below).hex()},0.5,0.8"]
+        assert names(ask(client, paint=blobs))[0] == str((above, below))
 
 
 def test_a_box_finds_a_thing_that_is_no_region(beaches):

@@ -46,7 +46,7 @@ def test_a_deletion_during_a_search_does_not_end_its_paging(wiring, scenes, monk
         client.index(scenes)
         monkeypatch.setattr(tables, "rank", overtaken)
         reply = client.search(Query(limit=5), scenes / "scene-3.jpg")
-        assert (deleted, len(reply.hits), reply.next_page_token) == ([1], 5, "5")
+        assert (deleted, len(reply.hits), bool(reply.next_page_token)) == ([1], 5, True)
 
 
 def test_the_mirror_is_rebuilt_once_most_of_it_is_dead(client):

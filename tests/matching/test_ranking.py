@@ -8,7 +8,8 @@ import pytest
 from intarsia import recipes
 from intarsia.domain.codes import layout_of
 from intarsia.matching.ranking import tables
-from intarsia.matching.ranking.plan import plan_for, score_of
+from intarsia.matching.ranking.aim import aim_of
+from intarsia.matching.ranking.plan import plans_of, score_of
 from intarsia.v1.matching_pb2 import Probe, RankRequest
 from intarsia.v1.query_pb2 import Query, QueryRegion
 
@@ -18,6 +19,11 @@ LAYOUTS = {
     "models": layout_of(recipes.named()),
 }
 each_layout = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+
+
+def plan_for(request, layout):
+    (plan,) = plans_of(aim_of(request, layout))
+    return plan
 
 
 def brute_force(layout, request, packed):
@@ -59,8 +65,14 @@ def brute_force(layout, request, packed):
             for choice in itertools.product(range(count), repeat=len(wanted))
             if len(set(choice)) == min(count, len(wanted))
         )
-    for region, probe in pairs:
-        score *= 1 - np.exp(-distances(probe).min() / 2) if region.unwanted else 1
+    bans = plan_for(request, layout).terms[-1].bans
+    for ban, probe in enumerate(probe for region, probe in pairs if region.unwanted):
+        others = [distances(other) for region, other in pairs if not region.unwanted]
+        limits = [own + leeway for own, leeway in zip(others, bans.leeway[ban], strict=True)]
+        depths = np.min(
+            [np.full(description.region_count, bans.reach[ban]), *limits], axis=0
+        ) - distances(probe)
+        score *= np.exp(-bans.gain[ban] * max(0, depths.max()) / 2)
     return score
 
 
@@ -88,7 +100,7 @@ def test_the_scan_ranks_as_brute_force_does(layout, seed):
     random = np.random.default_rng(seed)
     packed = [random_image(layout, random, random.integers(1, 6)) for _ in range(120)]
     ids = [random.bytes(16).hex() for _ in packed]
-    wanted, unwanted = seed % 4, int(seed % 5 == 0)
+    wanted, unwanted = seed % 4, (seed % 5 < 2) + (seed % 10 == 0)
     weights = random.permutation([0, 0.3, 1, 4, 2][: len(layout.facets)])
     query = Query(
         method=f"btc:kekre-luv:{1 + seed // 4 % 4}" if seed % 8 else "",

@@ -48,7 +48,8 @@ class Printing:
     "methods",
     multiple=True,
     metavar="METHOD",
-    help="auto, btc, btc:SPACE:LEVEL or all; with masks point, box or text. Repeatable.",
+    help="auto, btc, btc:SPACE:LEVEL or all. With masks: point, box, without, marks, and by words "
+    "text, thing or rare. Repeatable.",
 )
 @click.option(
     "--queries",
@@ -91,6 +92,7 @@ def evaluate(folder: Path, choice: Choice, asking: Asking, printing: Printing) -
     """
     from intarsia import recipes
     from intarsia.evaluation import classes
+    from intarsia.evaluation.asking import WORDED
     from intarsia.evaluation.runs import Evaluation
     from intarsia.wiring import Services
     from intarsia_gateway.forms.progress import ProgressBar
@@ -102,7 +104,7 @@ def evaluate(folder: Path, choice: Choice, asking: Asking, printing: Printing) -
         evaluation = Evaluation(folder, services, bar, asking.grey)
         protocol, methods = evaluation.protocol, asking.methods
         require(protocol != "pointing" or not asking.grey, "--grey", "does not go with pointing")
-        alone = choice.recipe or choice.model or protocol == "classes" or "text" in methods
+        alone = choice.recipe or choice.model or protocol == "classes" or WORDED & {*methods}
         for name in [choice.recipe or "default"] if alone else recipes.NAMES:
             own = (
                 choice

@@ -9,7 +9,7 @@ import click
 from intarsia.errors import InvalidArgument
 from intarsia_gateway.cli import options
 from intarsia_gateway.cli.options import Connection
-from intarsia_gateway.forms.terminal import print_json, print_table, where
+from intarsia_gateway.forms.terminal import print_json, print_table, printable, where
 
 if TYPE_CHECKING:
     from intarsia.client import Client, Picture
@@ -22,6 +22,13 @@ _FIELDS = {
     "--join": ("X,Y,X,Y,...", "Look for the regions at these points as one thing."),
     "--color": ("#RRGGBB[,SHARE]", "Look for a region of this colour; needs no IMAGE."),
     "--paint": ("#RRGGBB,X,Y[,SHARE]", "Look for this colour at this point; needs no IMAGE."),
+    "--thing": (
+        "WORDS[,X,Y][,SHARE][*IMPORTANCE]",
+        "Look for what the words name; needs no IMAGE.",
+    ),
+    "--not-thing": ("WORDS[,X,Y]", "Rule out what the words name."),
+    "--like": ("ID[:REGION]", "Mark a hit as right, or give a further example. Repeatable."),
+    "--unlike": ("ID[:REGION]", "Mark a hit as wrong. Repeatable."),
     "--not-at": ("X,Y", "Rule out the like of IMAGE's region at this point."),
     "--not-box": ("X0,Y0,X1,Y1", "Rule out the like of what IMAGE shows in this box."),
     "--not-color": ("#RRGGBB", "Rule out regions of this colour."),
@@ -61,7 +68,7 @@ _FIELDS = {
 def search(
     image: str | None, as_json: bool, connection: Connection, **given: tuple[str, ...]
 ) -> None:
-    """Search by picture, by parts of one, by colours or by facts.
+    """Search by picture, by parts of one, by words, by colours or by facts.
 
     IMAGE is a file, a URL, `-` for standard input, or the id of a stored image. It is not added to
     the collection. Points and boxes are fractions of it, from its top left.
@@ -69,9 +76,11 @@ def search(
     \b
     intarsia search boat.jpg
     intarsia search boat.jpg --at 0.5,0.8 --at 0.4,0.3,2 --weight position=0
+    intarsia search --thing 'sky,0.5,0.2' --thing boat --not-thing people
     intarsia search --color '#c0392b' --min-taken 2024
     """
     from intarsia.domain import locations
+    from intarsia_gateway.forms import notices
     from intarsia_gateway.forms.fields import query_of
 
     names = (name[2:].replace("-", "_") for name in _FIELDS)
@@ -83,11 +92,13 @@ def search(
     if query.filter.prefix and "://" not in query.filter.prefix:
         query.filter.prefix = _folder(client, query.filter.prefix)
     reply = client.search(query, picture)
+    if reply.unmatched and reply.hits:
+        click.echo(f"note: {printable(notices.only_nearest(reply))}", err=True)
     if as_json:
         print_json(reply)
     elif reply.hits:
         rows = [("score", "id", "image", "matched"), *map(_row, reply.hits)]
-        print_table([row if query.regions else row[:3] for row in rows])
+        print_table([row if reply.query_regions else row[:3] for row in rows])
     elif client.status().images:
         click.echo("No image matches.", err=True)
     else:

@@ -4,10 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
-from intarsia.errors import InvalidArgument, require
+from intarsia.domain.limits import MAX_TEXT
+from intarsia.errors import InvalidArgument, require, require_range
 from intarsia.v1.analysis_pb2 import Point
 from intarsia.v1.collection_pb2 import Filter
-from intarsia.v1.query_pb2 import Box, Joined, Paint, Query, QueryRegion
+from intarsia.v1.query_pb2 import Box, Joined, Mark, Paint, Query, QueryRegion, Thing
+from intarsia_gateway.forms.sentences import things_in
 
 Fields = Mapping[str, Sequence[str]]
 
@@ -19,10 +21,19 @@ SHAPES = {
     "join": "X,Y,X,Y,...",
     "color": "#RRGGBB[,SHARE]",
     "paint": "#RRGGBB,X,Y[,SHARE]",
+    "thing": "WORDS[,X,Y][,SHARE][*IMPORTANCE]",
 }
+ANYWHERE = "anywhere"
 FILTERS = tuple(field.name for field in Filter.DESCRIPTOR.fields)
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([kmg]?)b?", re.IGNORECASE)
+_NUMBER = r" *-?\d*\.?\d+ *"
+# A lone number is a share only if it is a fraction, so that "route,66" stays words.
+_THING = re.compile(
+    rf"(?P<text>.*?)(?:,(?P<x>{_NUMBER}),(?P<y>{_NUMBER}))?(?:,(?P<share> *(?:0?\.\d+|1) *))?"
+    rf"(?:\*(?P<importance>{_NUMBER}))?",
+    re.DOTALL,
+)
 _PERIOD = re.compile(r"(\d{4})(?:-(\d\d))?(?:-(\d\d))?")
 
 
@@ -42,6 +53,7 @@ def query_of(fields: Fields) -> Query:
         page_token=last(fields, "page_token"),
         filter=filter_of(fields),
         regions=[region for _, _, region in regions_of(fields)],
+        marks=marks_of(fields),
     )
     if limit := last(fields, "limit"):
         query.limit = whole_number(limit, "limit")
@@ -58,18 +70,40 @@ def query_of(fields: Fields) -> Query:
 def regions_of(fields: Fields) -> list[tuple[str, str, QueryRegion]]:
     """Kind, text and message of each query region.
 
-    `not_KIND=TEXT` rules one out. A form does that with `not:TEXT`, and weighs with `i:TEXT`.
+    `not_KIND=TEXT` rules one out. A form does that with `not:TEXT`, weighs with `i:TEXT`, and gives
+    a thing another place with `p:TEXT`. `q` is a sentence of things.
     """
+    require_range(len(sentence := last(fields, "q")), "length of q", 0, MAX_TEXT)
+    given = [
+        (prefix, kind, text)
+        for prefix in ("", "not_")
+        for kind in SHAPES
+        for text in filter(None, fields.get(prefix + kind, ()))
+    ]
+    given += [("not_" * unwanted, "thing", text) for text, unwanted in things_in(sentence)]
     regions = []
-    for prefix in ("", "not_"):
-        for kind in SHAPES:
-            for text in filter(None, fields.get(prefix + kind, ())):
-                region = _region(kind, text, prefix + kind)
-                region.unwanted = bool(prefix or last(fields, f"not:{text}"))
-                if importance := last(fields, f"i:{text}"):
-                    region.importance = _number(importance, "importance")
-                regions.append((kind, text, region))
+    for prefix, kind, text in given:
+        region = _region(kind, text, prefix + kind)
+        region.unwanted = bool(prefix or last(fields, f"not:{text}"))
+        if importance := last(fields, f"i:{text}"):
+            region.importance = _number(importance, "importance")
+        if kind == "thing" and (place := last(fields, f"p:{text}")):
+            region.thing.ClearField("at")
+            if place != ANYWHERE:
+                region.thing.at.CopyFrom(_region("at", place, "place").at)
+        regions.append((kind, text, region))
     return regions
+
+
+def marks_of(fields: Fields) -> list[Mark]:
+    """From `like` and `unlike`, each ID[:REGION]. Given as both, a hit is wrong."""
+    marks = {}
+    for name in ("like", "unlike"):
+        for text in filter(None, fields.get(name, ())):
+            image_id, colon, region = text.strip().partition(":")
+            number = whole_number(region, name) if colon else 0
+            marks[image_id, number] = Mark(image_id=image_id, region=number, good=name == "like")
+    return list(marks.values())
 
 
 def filter_of(fields: Fields) -> Filter:
@@ -105,7 +139,19 @@ def _number(text: str, field: str) -> float:
         raise InvalidArgument(f"{field}: {text[:40]!r} is not a number") from None
 
 
+def _thing(text: str, field: str) -> QueryRegion:
+    require_range(len(text), f"length of {field}", 1, MAX_TEXT)
+    match = _THING.fullmatch(text)
+    assert match
+    x, y, share, importance = (float(n) if n else None for n in match.groups()[1:])
+    place = None if x is None or y is None else Point(x=x, y=y)
+    named = Thing(text=match["text"].strip(), at=place, share=share)
+    return QueryRegion(thing=named, importance=importance)
+
+
 def _region(kind: str, text: str, field: str) -> QueryRegion:
+    if kind == "thing":
+        return _thing(text, field)
     parts = [part.strip() for part in text.split(",")]
     color = "#" + parts.pop(0).lstrip("#") if kind in ("color", "paint") else ""
     numbers = [_number(part, field) for part in parts]

@@ -2,12 +2,18 @@
 
 from intarsia.domain import wording
 from intarsia.v1.collection_pb2 import Progress, Status
+from intarsia.v1.query_pb2 import SearchResponse
 
 ABOUT_AWAY = "What is away can still be found. If it is gone for good, run `intarsia forget`."
 
 
 def knows_words(status: Status) -> bool:
     return any(extractor.text_feature for extractor in status.recipe.extractors)
+
+
+def only_nearest(reply: SearchResponse) -> str:
+    missing = " or ".join(f"“{text}”" for text in reply.unmatched)
+    return f"No picture clearly shows {missing}. These are only the nearest."
 
 
 def job_in_words(job: Progress) -> str:

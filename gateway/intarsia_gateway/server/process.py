@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from intarsia.client import Client
 
 _CHECK_SECONDS = 1
+# A search's URL holds all its marks, and comes back as the Referer.
+_MAX_URL_BYTES = 32_768
 _GRACE_SECONDS = 20
 _log = logging.getLogger(__name__)
 
@@ -120,7 +122,12 @@ class Process:
 
         assert self._app is not None
         runner = web.AppRunner(
-            self._app, access_log=None, shutdown_timeout=_GRACE_SECONDS, handler_cancellation=True
+            self._app,
+            access_log=None,
+            shutdown_timeout=_GRACE_SECONDS,
+            handler_cancellation=True,
+            max_line_size=_MAX_URL_BYTES,
+            max_field_size=_MAX_URL_BYTES,
         )
         await runner.setup()
         stack.push_async_callback(runner.cleanup)

@@ -11,8 +11,9 @@ from markupsafe import Markup
 from intarsia.domain.locations import is_web_url
 from intarsia.v1.analysis_pb2 import Region
 from intarsia.v1.collection_pb2 import Image
-from intarsia.v1.query_pb2 import Match
+from intarsia.v1.query_pb2 import Hit, Mark, Match, Query, Thing
 from intarsia_gateway.forms import facets
+from intarsia_gateway.forms.fields import ANYWHERE
 
 _HUES = (
     (14, "red"), (42, "orange"), (68, "yellow"), (165, "green"), (195, "teal"), (255, "blue"),
@@ -73,6 +74,22 @@ def likenesses(match: Match) -> list[tuple[str, float]]:
     """Each facet's title, and its distance as a likeness from 0 to 1."""
     distances = facets.in_order(match.distances)
     return [(facets.title_of(f), round(math.exp(-distance / 2), 2)) for f, distance in distances]
+
+
+def place_field(thing: Thing) -> str:
+    """A thing's place as a form gives it."""
+    return f"{thing.at.x:g},{thing.at.y:g}" if thing.HasField("at") else ANYWHERE
+
+
+def mark_field(mark: Mark) -> str:
+    return f"{mark.image_id}:{mark.region}" if mark.region else mark.image_id
+
+
+def mark_for(hit: Hit, query: Query) -> Mark:
+    """The query's mark on a hit, or else the one that it would get, on its one region."""
+    regions = [match.region for match in hit.matches if not match.unwanted]
+    new = Mark(image_id=hit.image.id, region=regions[0] if len(regions) == 1 else 0)
+    return next((mark for mark in query.marks if mark.image_id == hit.image.id), new)
 
 
 def is_away(image: Image) -> bool:

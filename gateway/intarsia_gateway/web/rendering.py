@@ -13,7 +13,7 @@ from aiohttp import web
 from intarsia.domain import methods, wording
 from intarsia.domain.locations import is_web_url
 from intarsia.imaging.formats import FORMATS
-from intarsia_gateway.forms import drawing, facets, fields, notices
+from intarsia_gateway.forms import drawing, facets, fields, notices, sentences
 from intarsia_gateway.web import phrases
 from intarsia_gateway.web.site import Call
 
@@ -49,6 +49,8 @@ def _environment() -> jinja2.Environment:
         facets=facets,
         methods=methods,
         formats=FORMATS,
+        places=sentences.PLACES,
+        anywhere=fields.ANYWHERE,
         filter_names=fields.FILTERS,
     )
     environment.filters.update(

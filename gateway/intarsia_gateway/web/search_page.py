@@ -4,22 +4,25 @@ import base64
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from aiohttp import web
 from google.protobuf.message import DecodeError
 
 from intarsia.domain import methods, queries, rasters
-from intarsia.errors import FailedPrecondition, InvalidArgument, PermissionDenied
+from intarsia.errors import FailedPrecondition, InvalidArgument, NotFound, PermissionDenied
 from intarsia.v1.analysis_pb2 import Region
 from intarsia.v1.catalog_pb2 import GetImageRequest, ImageView
+from intarsia.v1.collection_pb2 import Facet, Filter
 from intarsia.v1.query_pb2 import Query, QueryRegion, SearchResponse
 from intarsia_gateway.forms import fields
 from intarsia_gateway.web import api, rendering
 from intarsia_gateway.web.site import Audience, Call, Routes
 
 routes = Routes()
-_PAGE_SIZE = 40
+_PAGE_SIZE, _NAMED_SHOWN = 40, 8
 _HUES = 10
+_ARTICLE = re.compile(r"\b(?:an?|the) ", re.IGNORECASE)
 _COLOR = re.compile(r"#[0-9a-f]{6}")
 
 
@@ -36,6 +39,13 @@ class Choice:
     parts: Sequence[Region] = ()
 
 
+class Named(NamedTuple):
+    """The first pictures that have some words in their text."""
+
+    words: str
+    reply: SearchResponse
+
+
 @routes.add("GET /search.json", Audience.SEARCHERS)
 @routes.add("POST /search.json", Audience.SEARCHERS)
 def search_json(call: Call) -> SearchResponse:
@@ -50,12 +60,18 @@ def search(call: Call) -> web.Response:
     queries.validate(query)
     upload_is_lost = bool(call.field("upload")) and not upload
     try:
-        if not upload_is_lost and (query.regions or not call.field("canvas")):
+        if not upload_is_lost and (query.regions or query.marks or not call.field("canvas")):
             reply = api.run_query(call, query)
-    except (InvalidArgument, FailedPrecondition, PermissionDenied) as error:
+    except (InvalidArgument, FailedPrecondition, PermissionDenied, NotFound) as error:
         # Such as all sliders at zero: the controls must stay, so that it can be put right.
         message = str(error)
-    values = {"query": query, "reply": reply, "problem": message, "is_lost": upload_is_lost}
+    values = {
+        "query": query,
+        "reply": reply,
+        "problem": message,
+        "is_lost": upload_is_lost,
+        "named": _named(call, query),
+    }
     if call.field("part") == "results":
         hues = _hues(reply.query_regions if reply else [])
         return rendering.page(call, "results.html", hues=hues, is_upload=bool(upload), **values)
@@ -69,13 +85,13 @@ def search(call: Call) -> web.Response:
         call,
         "search.html",
         status=status,
-        defaults=queries.default_weights(query, status.facets),
+        defaults=_shown_weights(query, status.facets),
         view=view,
         is_upload=bool(upload),
         carried=base64.urlsafe_b64encode(upload.SerializeToString()).decode() if upload else "",
         picture=base64.b64encode(upload.analysis.thumbnail).decode() if upload else "",
         choices=_choices(call, view, numbers),
-        hues=_hues(numbers),
+        hues=_hues(reply.query_regions if reply else numbers),
         btc=methods.btc_method(query.method),
         **values,
     )
@@ -112,7 +128,38 @@ def _query(call: Call, upload: ImageView | None) -> Query:
     if not query.HasField("limit"):
         query.limit = _PAGE_SIZE
     query.outlines = True
+    # A form without a script sends every slider, and one at rest must not outweigh other kinds'.
+    sliders = [name for name in query.weights if f"w.{name}" in call.fields]
+    if sliders and len(set(map(queries.kind_of, query.regions))) > 1:
+        at_rest = _shown_weights(query, api.status(call).facets)
+        for name in (name for name in sliders if query.weights[name] == at_rest.get(name)):
+            del query.weights[name]
     return query
+
+
+def _shown_weights(query: Query, facets: Sequence[Facet]) -> dict[str, float]:
+    """Where the sliders rest: at the defaults of the query's foremost kind of region."""
+    kinds = set(map(queries.kind_of, query.regions))
+    if query.WhichOneof("example") or queries.PART in kinds or not kinds:
+        return queries.default_weights(queries.PART, facets)
+    return queries.default_weights(
+        queries.THING if queries.THING in kinds else queries.PAINT, facets
+    )
+
+
+def _named(call: Call, query: Query) -> Named | None:
+    """For a search by words alone: the pictures whose names, captions or labels have them."""
+    wanted = [region.thing.text for region in query.regions if not region.unwanted]
+    words = _ARTICLE.sub("", " ".join(wanted))
+    if query.WhichOneof("example") or query.page_token or not (wanted and all(wanted)):
+        return None
+    narrowed = Filter.FromString(query.filter.SerializeToString())
+    narrowed.words = f"{query.filter.words} {words}".strip()
+    try:
+        reply = api.run_query(call, Query(filter=narrowed, limit=_NAMED_SHOWN))
+    except (InvalidArgument, PermissionDenied):
+        return None  # Such as words without a letter; the search itself says what is wrong.
+    return Named(narrowed.words, reply) if reply.hits else None
 
 
 def _selected(region: QueryRegion, view: ImageView | None) -> int:

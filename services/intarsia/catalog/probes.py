@@ -1,18 +1,20 @@
 """Turns each kind of query region into descriptors."""
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from intarsia.domain import features, rasters
+from intarsia.domain import features, queries, rasters
 from intarsia.domain.codes import Layout
+from intarsia.domain.features import Array
 from intarsia.domain.rasters import Raster
 from intarsia.errors import require, require_range
 from intarsia.imaging.color import hex_to_lab
-from intarsia.v1.analysis_pb2 import Analysis, Description, Feature, LabelMap
+from intarsia.v1.analysis_pb2 import Analysis, Description, Feature, LabelMap, Point
 from intarsia.v1.matching_pb2 import Probe
-from intarsia.v1.query_pb2 import Box, Paint, QueryRegion
+from intarsia.v1.query_pb2 import Box, Paint, QueryRegion, Thing
 
 DescribeMasks = Callable[[list[LabelMap]], Sequence[Description]]
 
@@ -20,8 +22,10 @@ _WITHIN_BOX, _FILLS_BOX = 0.8, 0.15
 
 
 def needs_pixels(regions: Sequence[QueryRegion]) -> bool:
-    """Whether any region must be described afresh."""
-    return any(region.WhichOneof("shape") in ("box", "joined") for region in regions)
+    """Whether any region may have to be described afresh."""
+    parts = [region for region in regions if queries.kind_of(region) == queries.PART]
+    is_drawn = any(region.WhichOneof("shape") in ("box", "joined") for region in parts)
+    return is_drawn or len({region.unwanted for region in parts}) > 1
 
 
 def probes_for(
@@ -29,15 +33,23 @@ def probes_for(
     example: Analysis | None,
     layout: Layout,
     describe: DescribeMasks,
+    describe_text: Callable[[str], Feature],
 ) -> tuple[list[Probe], list[int]]:
     """A probe for each region, and the example's region that it selects, or 0. Codes are packed."""
     probes, numbers = [Probe() for _ in regions], [0] * len(regions)
-    masks = {}
+    masks: dict[int, Raster] = {}
     for index, region in enumerate(regions):
         field, shape = f"regions[{index}]", region.WhichOneof("shape")
-        require(shape, field, "needs one of at, region, box, joined or paint")
+        require(shape, field, "needs one of at, region, box, joined, paint or thing")
         if shape == "paint":
-            probes[index] = _painted(region.paint)
+            color = Feature(
+                name=features.COLOR_MEAN, values=hex_to_lab(region.paint.color).tolist()
+            )
+            probes[index] = Probe(features=[color, *_place(region.paint)])
+            continue
+        if shape == "thing":
+            words = describe_text(region.thing.text)
+            probes[index] = Probe(features=_place(region.thing), words=words)
             continue
         require(example, field, "needs an example image")
         assert example is not None
@@ -52,11 +64,41 @@ def probes_for(
             number = region.region or rasters.region_at(labels, region.at.x, region.at.y)
             require_range(number, f"{field}.region", 1, count)
             probes[index], numbers[index] = _row(layout, example.description, number), number
+    if example and needs_pixels(regions):
+        labels, _ = rasters.labels_of(example.label_map, "analysis.label_map")
+        selected = {i: (labels == n).astype(np.uint8) for i, n in enumerate(numbers) if n}
+        masks |= _parted(regions, masks | selected)
     if masks:
         descriptions = describe([rasters.to_label_map(mask) for mask in masks.values()])
         for index, description in zip(masks, descriptions, strict=True):
             probes[index] = _row(layout, description, 1)
     return probes, numbers
+
+
+def _parted(regions: Sequence[QueryRegion], masks: Mapping[int, Raster]) -> dict[int, Raster]:
+    """New masks where a wanted and a ruled-out one overlap, as a mare and her foal in one region.
+
+    Of two points, each keeps its side. Otherwise the smaller mask keeps what they share.
+    """
+    changed: dict[int, Raster] = {}
+    for one, other in itertools.permutations(masks, 2):
+        own, theirs = changed.get(one, masks[one]), masks[other]
+        if regions[one].unwanted == regions[other].unwanted or not (own & theirs).any():
+            continue
+        if regions[one].HasField("at") and regions[other].HasField("at"):
+            near, far = (_apart(own.shape, regions[index].at) for index in (other, one))
+            theirs = (near < far).astype(np.uint8)
+        elif theirs.sum() >= masks[one].sum():
+            continue
+        if (rest := own & (theirs == 0)).any():
+            changed[one] = rest
+    return changed
+
+
+def _apart(shape: tuple[int, ...], at: Point) -> Array:
+    rows, columns = np.indices(shape) + 0.5
+    distances: Array = np.hypot(rows - at.y * shape[0], columns - at.x * shape[1])
+    return distances
 
 
 def _row(layout: Layout, description: Description, number: int) -> Probe:
@@ -81,10 +123,10 @@ def _box_mask(box: Box, labels: Raster) -> Raster:
     return mask
 
 
-def _painted(paint: Paint) -> Probe:
-    given = [Feature(name=features.COLOR_MEAN, values=hex_to_lab(paint.color).tolist())]
-    if paint.HasField("at"):
-        given.append(Feature(name=features.CENTER, values=[paint.at.x, paint.at.y]))
-    if paint.HasField("share"):
-        given.append(Feature(name=features.AREA, values=[paint.share]))
-    return Probe(features=given)
+def _place(shape: Paint | Thing) -> list[Feature]:
+    given = []
+    if shape.HasField("at"):
+        given.append(Feature(name=features.CENTER, values=[shape.at.x, shape.at.y]))
+    if shape.HasField("share"):
+        given.append(Feature(name=features.AREA, values=[shape.share]))
+    return given

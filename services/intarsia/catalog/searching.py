@@ -7,10 +7,10 @@ from intarsia.catalog import probes
 from intarsia.catalog.analysis import ONE_REGION, Analyser, decode_field, decode_thumbnail
 from intarsia.domain import queries
 from intarsia.domain.codes import layout_of, layout_within
-from intarsia.errors import NotFound, RecipeChanged, require
+from intarsia.errors import InvalidArgument, NotFound, RecipeChanged, require
 from intarsia.imaging.decode import Decoded
 from intarsia.rpc.protocols import Matching
-from intarsia.v1.analysis_pb2 import Analysis, Description, LabelMap, Recipe
+from intarsia.v1.analysis_pb2 import Analysis, Description, Feature, LabelMap, Recipe
 from intarsia.v1.catalog_pb2 import SearchRequest
 from intarsia.v1.collection_pb2 import ListImagesRequest, Record
 from intarsia.v1.descriptor_pb2 import DescribeTextRequest
@@ -40,8 +40,12 @@ class Search:
         queries.validate(query)
         has_example = query.WhichOneof("example")
         require(not (has_example and self._file), "image", f"is given, and so is {has_example}")
-        if not (has_example or self._file or query.regions or query.text):
-            return self._by_facts()
+        is_wanted = any(not region.unwanted for region in query.regions)
+        if not (has_example or self._file or is_wanted or query.text):
+            if query.marks:
+                query = self._query = _from_marks(query)
+            elif not query.regions:
+                return self._by_facts()
         try:
             response = self._by_likeness(query.analysis if has_example == "analysis" else None)
         except RecipeChanged:
@@ -67,9 +71,8 @@ class Search:
         query = self._query
         example = self._example = self._carried(given) if given else self._current_analysis()
         # An example says what it was made by, unless words need more of the recipe.
-        recipe = (
-            example.description.recipe if example and not query.text else self._current_recipe()
-        )
+        is_worded = query.text or any(region.HasField("thing") for region in query.regions)
+        recipe = example.description.recipe if example and not is_worded else self._current_recipe()
         layout = layout_of(recipe)
 
         def describe(masks: list[LabelMap]) -> Sequence[Description]:
@@ -77,13 +80,18 @@ class Search:
             names = [extractor.name for extractor in recipe.extractors if extractor.regions]
             return self._analyser.describe(self._picture, masks, recipe, tokens, names)
 
-        found, numbers = probes.probes_for(query.regions, example, layout, describe)
+        def describe_text(text: str) -> Feature:
+            words = DescribeTextRequest(text=text, recipe=recipe)
+            return self._analyser.descriptor.describe_text(words)
+
+        found, numbers = probes.probes_for(query.regions, example, layout, describe, describe_text)
         request = RankRequest(query=_without_example(query), recipe=recipe)
         if example:
             request.example.CopyFrom(example.description)
+        if any(r.unwanted and queries.kind_of(r) == queries.PART for r in query.regions):
+            request.left_out = query.image_id
         if query.text:
-            words = DescribeTextRequest(text=query.text, recipe=recipe)
-            request.whole.append(self._analyser.descriptor.describe_text(words))
+            request.whole.append(describe_text(query.text))
         # Two points in one region ask for it once; as two, they would need two regions in a hit.
         asked = [
             (n, r.unwanted) if n else i
@@ -157,6 +165,19 @@ class Search:
         outlines = self._analyser.segmentation.trace(request).outlines
         for match, outline in zip(matches, outlines, strict=True):
             match.outline.CopyFrom(outline)
+
+
+def _from_marks(query: Query) -> Query:
+    """A query of marks alone, with the first right one as its example."""
+    first = next((mark for mark in query.marks if mark.good), None)
+    if first is None:
+        raise InvalidArgument("marks: with nothing else to look for, one must be right")
+    filled = Query(image_id=first.image_id)
+    filled.MergeFrom(query)
+    filled.marks.remove(first)
+    if first.region:
+        filled.regions.add(region=first.region)
+    return filled
 
 
 def _without_example(query: Query) -> Query:

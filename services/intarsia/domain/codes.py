@@ -161,6 +161,11 @@ class Layout:
         ]
         return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
 
+    def whole_in(self, parts: Parts, name: str) -> Array:
+        """The codes of one whole-image feature, from the part that has it."""
+        ((key, start, _),), spec = self.pieces[name], self.whole.specs[name]
+        return np.frombuffer(parts[key], f"<u{spec.code_bytes}", spec.width, start)
+
     def _packed(self, whole: Array, regions: Array) -> bytes:
         both_bytes = whole.astype("<u2").view(np.uint8)
         return bytes(both_bytes[self._bytes_kept].tobytes() + regions.astype(np.uint8).tobytes())

@@ -22,6 +22,8 @@ PerValue = float | tuple[float, ...]
 # Region features that every recipe has. Paint is given in them, and regions are put in words.
 COLOR_MEAN, TENSOR = "color.mean", "texture.tensor"
 AREA, AXES, CENTER = "shape.area", "shape.axes", "position.center"
+# What a region shows, where a model says so.
+MEANING = "semantic.tokens"
 # The whole-image feature by which duplicates are found: L* on a square grid.
 SIGNATURE, SIGNATURE_SIDE = "signature", 8
 # The words of a query, as a vector. It is never stored.
@@ -78,10 +80,23 @@ class Columns:
         # The distance that one step makes in each column.
         self.unit: Array = self.step / scale
 
-    def encode(self, values: Array) -> Array:
+    def encode(self, values: Array, part: slice = slice(None)) -> Array:
         """Natural values to codes, still as floats."""
-        codes: Array = np.minimum(np.maximum(np.rint((values - self.low) / self.step), 0), self.top)
+        steps = np.rint((values - self.low[part]) / self.step[part])
+        codes: Array = np.minimum(np.maximum(steps, 0), self.top[part])
         return codes
+
+    def codes_of(self, name: str, values: Array) -> Array:
+        """`encode`, for one feature."""
+        return self.encode(values, self.slices[name])
+
+    def values_of(self, name: str, rows: Array | Sequence[Array]) -> Array:
+        """Rows of one feature's codes as float32 values in natural units."""
+        part = self.slices[name]
+        values = np.array(rows, np.float32).reshape(-1, self.specs[name].width)
+        values *= self.step[part].astype(np.float32)
+        values += self.low[part].astype(np.float32)
+        return values
 
     def to_features(self, codes: Array) -> list[Feature]:
         """Rows of codes to messages in natural units."""

@@ -12,7 +12,8 @@ from intarsia.domain.features import Array
 from intarsia.domain.methods import BTC_LEVELS, BTC_SPACES, btc_method, btc_name
 from intarsia.errors import require
 from intarsia.matching.ranking import tables
-from intarsia.matching.ranking.plan import method_feature, plan_for
+from intarsia.matching.ranking.aim import aim_of, method_feature
+from intarsia.matching.ranking.plan import plan_of
 from intarsia.v1.analysis_pb2 import Description
 from intarsia.v1.matching_pb2 import RankRequest
 from intarsia.v1.query_pb2 import Query
@@ -79,7 +80,9 @@ class Retrieval:
         for index in asked:
             request = RankRequest(query=Query(method=method), example=self._descriptions[index])
             costs = tables.costs_of(
-                plan_for(request, self._layout).terms[0], rows, np.zeros(count, np.float32)
+                plan_of(aim_of(request, self._layout), []).terms[0],
+                rows,
+                np.zeros(count, np.float32),
             )
             order = self._by_id[np.argsort(costs[self._by_id], kind="stable")]
             is_relevant = self._class_numbers[order] == self._class_numbers[index]

@@ -1,4 +1,4 @@
-"""The pointing protocol: ask for each labelled thing, and see whether the hits show it."""
+"""A collection of pictures with a class for each pixel: what to ask, and what a hit shows."""
 
 import functools
 from collections.abc import Collection, Iterator, Mapping
@@ -10,17 +10,15 @@ from scipy import ndimage
 
 from intarsia.domain import rasters
 from intarsia.domain.features import Array
-from intarsia.errors import require
-from intarsia.evaluation.classes import by_class
+from intarsia.domain.limits import MAX_PAGE
 from intarsia.evaluation.segments import overlaps, read_mask, scaled_labels
 from intarsia.rpc.protocols import Catalog
 from intarsia.v1.analysis_pb2 import Point
 from intarsia.v1.catalog_pb2 import GetImageRequest, SearchRequest
-from intarsia.v1.query_pb2 import Box, Query, QueryRegion
+from intarsia.v1.query_pb2 import Box, Hit, Query
 
-METHODS = ("point", "box", "text")
-_HITS = 10
-_ASKED_SHARE, _SHOWN_SHARE, _LOCATED_SHARE = 0.05, 0.01, 0.5
+HITS = 10
+ASKED_SHARE, _SHOWN_SHARE, _LOCATED_SHARE = 0.05, 0.01, 0.5
 
 
 @dataclass(frozen=True)
@@ -38,9 +36,7 @@ def targets_in(masks: Mapping[Path, Path], skipped: Collection[int]) -> Iterator
     for picture, path in masks.items():
         mask = read_mask(path)
         height, width = mask.shape
-        for number in np.flatnonzero(
-            np.bincount(mask.ravel()) >= _ASKED_SHARE * mask.size
-        ).tolist():
+        for number in np.flatnonzero(np.bincount(mask.ravel()) >= ASKED_SHARE * mask.size).tolist():
             if number and number not in skipped:
                 depth = ndimage.distance_transform_edt(np.pad(mask == number, 1))[1:-1, 1:-1]
                 y, x = divmod(int(depth.argmax()), width)
@@ -60,51 +56,41 @@ class Pointing:
         masks: Mapping[Path, Path],
         names: Mapping[int, str],
     ) -> None:
-        self._catalog, self._ids, self._names = catalog, ids, names
+        self.catalog, self.ids, self._names = catalog, ids, names
         self._masks = {image_id: masks[picture] for picture, image_id in ids.items()}
         self._masks_by_picture = masks
         self._shared = functools.cache(self._pixels_by_class_and_region)
+        self.images = sorted(self._masks)
 
-    def measure(self, method: str, targets: list[Target]) -> dict[str, dict[str, float]]:
-        """Precision by class, and under "" their mean."""
-        targets = [target for target in targets if target.picture in self._ids]
-        require(targets, "DIR", "no class covers 5% of any picture")
-        if method == "text":
-            targets = list({target.number: target for target in targets}.values())
-        names = ["image precision", "located precision"][: 1 if method == "text" else 2]
-        values = np.array([self._precisions(method, target)[: len(names)] for target in targets])
-        if method == "point":
-            names.append("click overlap")
-            values = np.c_[values, [self._click_overlap(target) for target in targets]]
-        measures = by_class(names, values, [self._name(target) for target in targets])
-        for name in names:
-            measures[""][name] = float(np.mean([m[name] for c, m in measures.items() if c]))
-        return measures
+    def name(self, number: int) -> str:
+        return self._names.get(number, str(number))
 
-    def _name(self, target: Target) -> str:
-        return self._names.get(target.number, str(target.number))
+    def hits(self, query: Query, count: int = HITS, besides: Collection[str] = ()) -> list[Hit]:
+        """The first hits other than the example and those images."""
+        query.limit = min(MAX_PAGE, count + len(besides) + 1)
+        hits = self.catalog.search(SearchRequest(query=query)).hits
+        return [hit for hit in hits if hit.image.id not in (query.image_id, *besides)][:count]
 
-    def _precisions(self, method: str, target: Target) -> tuple[float, float]:
-        query = Query(text=f"a photo of {self._name(target)}")
-        if method != "text":
-            region = QueryRegion(at=target.at) if method == "point" else QueryRegion(box=target.box)
-            query = Query(image_id=self._ids[target.picture], regions=[region])
-        query.limit = _HITS + 1
-        hits = self._catalog.search(SearchRequest(query=query)).hits
-        others = [hit for hit in hits if hit.image.id != query.image_id][:_HITS]
-        shown = located = 0
-        for hit in others:
-            shared = self._shared(hit.image.id)
-            if target.number < len(shared):
-                shown += shared[target.number].sum() > _SHOWN_SHARE * shared.sum()
-                for pixels in (shared[:, match.region] for match in hit.matches):
-                    located += pixels[target.number] >= _LOCATED_SHARE * max(1, pixels.sum())
-        return shown / max(1, len(others)), located / max(1, len(others))
+    def share(self, image_id: str, number: int) -> float:
+        """The share of an image that a class covers."""
+        shared = self._shared(image_id)
+        return float(shared[number].sum() / shared.sum()) if number < len(shared) else 0.0
 
-    def _click_overlap(self, target: Target) -> float:
+    def shows(self, image_id: str, number: int) -> bool:
+        return self.share(image_id, number) > _SHOWN_SHARE
+
+    def is_located(self, hit: Hit, number: int) -> bool:
+        """Whether a hit's first matched region is mostly of a class."""
+        shared = self._shared(hit.image.id)
+        if not hit.matches or number >= len(shared):
+            return False
+        pixels = shared[:, hit.matches[0].region]
+        return bool(pixels[number] >= _LOCATED_SHARE * max(1, pixels.sum()))
+
+    def click_overlap(self, target: Target) -> float:
         """Intersection over union of the region and the class's patch at the point, void aside."""
         labels, mask = self._labels_and_mask(
-            self._ids[target.picture], self._masks_by_picture[target.picture]
+            self.ids[target.picture], self._masks_by_picture[target.picture]
         )
         at = int(target.at.y * mask.shape[0]), int(target.at.x * mask.shape[1])
         patches, _ = ndimage.label(mask == target.number)
@@ -115,7 +101,7 @@ class Pointing:
         return overlaps(*self._labels_and_mask(image_id, self._masks[image_id]))
 
     def _labels_and_mask(self, image_id: str, path: Path) -> tuple[Array, Array]:
-        view = self._catalog.get_image(GetImageRequest(id=image_id, label_map=True))
+        view = self.catalog.get_image(GetImageRequest(id=image_id, label_map=True))
         labels, _ = rasters.labels_of(view.analysis.label_map, "label_map")
         mask = read_mask(path)
         return scaled_labels(labels, mask.shape), mask

@@ -1,9 +1,8 @@
 """Runs the protocol that a folder's layout calls for."""
 
-import contextlib
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from intarsia.compute import cores
 from intarsia.domain import locations, rasters
 from intarsia.domain.ids import id_of
 from intarsia.errors import require
-from intarsia.evaluation import classes, pointing, segments
+from intarsia.evaluation import asking, classes, pointing, segments
 from intarsia.evaluation.classes import MethodResult
 from intarsia.imaging.decode import Decoded, decode
 from intarsia.imaging.formats import BadImage, UnsupportedFile
@@ -94,7 +93,9 @@ class Evaluation:
     ) -> None:
         """Region search against the class numbers in labels/STEM.png, in a scratch collection."""
         for method in methods:
-            require(method in pointing.METHODS, "method", "must be point, box or text here")
+            require(
+                method in asking.METHODS, "method", f"must be one of {', '.join(asking.METHODS)}"
+            )
         pictures = _files(self.folder / "images")
         masks = {p: m for p in pictures if (m := self.folder / "labels" / f"{p.stem}.png").exists()}
         names = self._class_names()
@@ -102,7 +103,9 @@ class Evaluation:
         for text in skipped:
             require(text in numbers or text.isdecimal(), "--skip-class", f"{text!r} is no class")
         left_out = {numbers[text] if text in numbers else int(text) for text in skipped}
-        with tempfile.TemporaryDirectory() as scratch, self._catalog_in(Path(scratch)) as catalog:
+        with tempfile.TemporaryDirectory() as scratch, Services(Wiring(Path(scratch))) as own:
+            matching = own.matching
+            catalog = CatalogService(self.services.segmentation, self.services.descriptor, matching)
             catalog.set_recipe(SetRecipeRequest(recipe=recipe))
             self.observer.expect(len(masks))
             ids = {}
@@ -111,19 +114,13 @@ class Evaluation:
                 if answer.image_id:
                     ids[Path(os.fsdecode(file.location.path))] = answer.image_id
             self.images = len(ids)
-            if "text" in methods:
+            if asking.WORDED.intersection(methods):
                 Models(catalog, Originals(Path(scratch))).follow_up(self.observer)
             searcher = pointing.Pointing(catalog, dict(sorted(ids.items())), masks, names)
             targets = list(pointing.targets_in(masks, left_out))
             for method in methods:
-                measures = searcher.measure(method, targets)
+                measures = asking.measure(method, searcher, targets, matching)
                 self.results.append(MethodResult(f"{name}, {method}", measures, [], [], []))
-
-    @contextlib.contextmanager
-    def _catalog_in(self, folder: Path) -> Iterator[CatalogService]:
-        workers = self.services.segmentation, self.services.descriptor
-        with Services(Wiring(folder)) as scratch:
-            yield CatalogService(*workers, scratch.matching)
 
     def _class_names(self) -> dict[int, str]:
         listing = self.folder / "classes.txt"

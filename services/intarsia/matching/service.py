@@ -2,15 +2,13 @@
 
 from intarsia.domain import queries
 from intarsia.domain.codes import layout_of
-from intarsia.domain.limits import MAX_DEPTH, MAX_PAGE
+from intarsia.domain.limits import MAX_PAGE
 from intarsia.errors import RecipeChanged, require, require_range
-from intarsia.matching.collection import page_tokens
 from intarsia.matching.collection.calls import CollectionCalls
 from intarsia.matching.collection.intake import Intake
 from intarsia.matching.duplicates.finder import DuplicateFinder
-from intarsia.matching.ranking.explain import explained
-from intarsia.matching.ranking.plan import plan_for
-from intarsia.matching.stores import facts, records
+from intarsia.matching.ranker import Ranker
+from intarsia.matching.stores import records
 from intarsia.matching.stores.base import RecipeBook, Store, Stored, layouts_of
 from intarsia.v1 import matching_pb2 as pb
 from intarsia.v1.collection_pb2 import FindDuplicatesRequest, FindDuplicatesResponse, SkippedFile
@@ -23,6 +21,7 @@ class MatchingService(CollectionCalls):
     def __init__(self, store: Store, book: RecipeBook) -> None:
         super().__init__(store, book)
         self._intake = Intake(store, self._removals)
+        self._ranker = Ranker(store, self._sources)
         self._duplicates = DuplicateFinder(store, self._sources)
 
     def get_recipes(self, request: pb.GetRecipesRequest) -> pb.Recipes:
@@ -55,22 +54,11 @@ class MatchingService(CollectionCalls):
             return self._records(request)
 
     def rank(self, request: pb.RankRequest) -> SearchResponse:
-        query, recipe = request.query, request.recipe
-        queries.validate(query)
-        plan = plan_for(
-            request, layout_of(recipe if recipe.extractors else self._book.complete(recipe))
+        queries.validate(request.query)
+        recipe = (
+            request.recipe if request.recipe.extractors else self._book.complete(request.recipe)
         )
-        start = page_tokens.offset_in(query.page_token)
-        require_range(start, "page_token", 0, MAX_DEPTH - 1)
-        size = min(queries.limit_of(query), MAX_DEPTH - start)
-        stop = min(start + size + 1, MAX_DEPTH)
-        found = self._store.nearest(plan, self._sources.conditions_of(query.filter), start, stop)
-        self._sources.mark_images(entry.image for entry in found)
-        hits = explained(plan, found[:size])
-        if query.order:
-            hits.sort(key=lambda hit: facts.date_sort_key(hit.image, query.order))
-        token = str(start + size) if len(found) > size else ""
-        return SearchResponse(hits=hits, next_page_token=token)
+        return self._ranker.rank(request, layout_of(recipe))
 
     def find_duplicates(self, request: FindDuplicatesRequest) -> FindDuplicatesResponse:
         return self._duplicates.page(request)

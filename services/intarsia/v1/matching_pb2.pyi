@@ -304,25 +304,67 @@ class Probe(_message.Message):
 
     FEATURES_FIELD_NUMBER: _builtins.int
     CODES_FIELD_NUMBER: _builtins.int
+    WORDS_FIELD_NUMBER: _builtins.int
     codes: _builtins.bytes
     """Instead: the region's row of Description.packed."""
     @_builtins.property
     def features(self) -> _containers.RepeatedCompositeFieldContainer[_analysis_pb2.Feature]:
         """One row each. Features left out do not count."""
 
+    @_builtins.property
+    def words(self) -> _analysis_pb2.Feature:
+        """For a thing: the feature of its words. Matching works out the rest."""
+
     def __init__(
         self,
         *,
         features: _abc.Iterable[_analysis_pb2.Feature] | None = ...,
         codes: _builtins.bytes = ...,
+        words: _analysis_pb2.Feature | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["words", b"words"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["codes", b"codes", "features", b"features"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["codes", b"codes", "features", b"features", "words", b"words"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Probe: _TypeAlias = Probe  # noqa: Y015
+
+@_typing.final
+class Cursor(_message.Message):
+    """What a page token of a ranking holds."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DEPTH_FIELD_NUMBER: _builtins.int
+    IMAGE_ID_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
+    LEARNT_FIELD_NUMBER: _builtins.int
+    depth: _builtins.int
+    """How many images were ranked before the next page."""
+    image_id: _builtins.str
+    """The last of them."""
+    cost: _builtins.float
+    """Its cost."""
+    @_builtins.property
+    def learnt(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """What the first page learnt from the collection, so that later pages ask for the same."""
+
+    def __init__(
+        self,
+        *,
+        depth: _builtins.int = ...,
+        image_id: _builtins.str = ...,
+        cost: _builtins.float = ...,
+        learnt: _abc.Iterable[_builtins.bytes] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost", "depth", b"depth", "image_id", b"image_id", "learnt", b"learnt"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Cursor: _TypeAlias = Cursor  # noqa: Y015
 
 @_typing.final
 class RankRequest(_message.Message):
@@ -335,9 +377,12 @@ class RankRequest(_message.Message):
     WHOLE_FIELD_NUMBER: _builtins.int
     PROBES_FIELD_NUMBER: _builtins.int
     EXAMPLE_FIELD_NUMBER: _builtins.int
+    LEFT_OUT_FIELD_NUMBER: _builtins.int
+    left_out: _builtins.str
+    """The id of an image that is no hit."""
     @_builtins.property
     def query(self) -> _query_pb2.Query:
-        """The query. Its example is not read, and of its regions' shapes only whether they are paint."""
+        """The query. Its example is not read, and of its regions' shapes only paint and things."""
 
     @_builtins.property
     def recipe(self) -> _analysis_pb2.Recipe:
@@ -363,10 +408,11 @@ class RankRequest(_message.Message):
         whole: _abc.Iterable[_analysis_pb2.Feature] | None = ...,
         probes: _abc.Iterable[Global___Probe] | None = ...,
         example: _analysis_pb2.Description | None = ...,
+        left_out: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["example", b"example", "query", b"query", "recipe", b"recipe"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["example", b"example", "probes", b"probes", "query", b"query", "recipe", b"recipe", "whole", b"whole"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["example", b"example", "left_out", b"left_out", "probes", b"probes", "query", b"query", "recipe", b"recipe", "whole", b"whole"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -113,6 +113,70 @@ class Paint(_message.Message):
 Global___Paint: _TypeAlias = Paint  # noqa: Y015
 
 @_typing.final
+class Thing(_message.Message):
+    """A region named in words. Needs the `siglip` model."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    SHARE_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """A word or phrase, such as `boat`; at most 1,000 characters."""
+    share: _builtins.float
+    """The share of the image that it covers, if that matters: above 0 and up to 1."""
+    @_builtins.property
+    def at(self) -> _analysis_pb2.Point:
+        """Its centre, if that matters."""
+
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        at: _analysis_pb2.Point | None = ...,
+        share: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_share", b"_share", "at", b"at", "share", b"share"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_share", b"_share", "at", b"at", "share", b"share", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__share: _TypeAlias = _typing.Literal["share"]  # noqa: Y015
+    _WhichOneofArgType__share: _TypeAlias = _typing.Literal["_share", b"_share"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__share) -> _WhichOneofReturnType__share | None: ...
+
+Global___Thing: _TypeAlias = Thing  # noqa: Y015
+
+@_typing.final
+class Mark(_message.Message):
+    """A hit that was judged. The search moves toward right ones and away from wrong ones."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IMAGE_ID_FIELD_NUMBER: _builtins.int
+    REGION_FIELD_NUMBER: _builtins.int
+    GOOD_FIELD_NUMBER: _builtins.int
+    image_id: _builtins.str
+    """An image in the collection."""
+    region: _builtins.int
+    """The region that is meant; 0 for those that match the query best."""
+    good: _builtins.bool
+    """True for right. A wrong one is also left out of the hits."""
+    def __init__(
+        self,
+        *,
+        image_id: _builtins.str = ...,
+        region: _builtins.int = ...,
+        good: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["good", b"good", "image_id", b"image_id", "region", b"region"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Mark: _TypeAlias = Mark  # noqa: Y015
+
+@_typing.final
 class QueryRegion(_message.Message):
     """One thing to look for."""
 
@@ -123,6 +187,7 @@ class QueryRegion(_message.Message):
     BOX_FIELD_NUMBER: _builtins.int
     JOINED_FIELD_NUMBER: _builtins.int
     PAINT_FIELD_NUMBER: _builtins.int
+    THING_FIELD_NUMBER: _builtins.int
     IMPORTANCE_FIELD_NUMBER: _builtins.int
     UNWANTED_FIELD_NUMBER: _builtins.int
     region: _builtins.int
@@ -130,7 +195,7 @@ class QueryRegion(_message.Message):
     importance: _builtins.float
     """Its weight among the query's regions: above 0, up to 1,000; default 1."""
     unwanted: _builtins.bool
-    """Rule it out: the score is multiplied by 1 − the similarity of the image's closest region."""
+    """Rule it out: an image's score falls the more surely it holds the like of it."""
     @_builtins.property
     def at(self) -> _analysis_pb2.Point:
         """The example's region at this point; a point in no region selects the nearest one."""
@@ -147,6 +212,10 @@ class QueryRegion(_message.Message):
     def paint(self) -> Global___Paint:
         """A blob of colour."""
 
+    @_builtins.property
+    def thing(self) -> Global___Thing:
+        """What some words name."""
+
     def __init__(
         self,
         *,
@@ -155,16 +224,17 @@ class QueryRegion(_message.Message):
         box: Global___Box | None = ...,
         joined: Global___Joined | None = ...,
         paint: Global___Paint | None = ...,
+        thing: Global___Thing | None = ...,
         importance: _builtins.float | None = ...,
         unwanted: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_importance", b"_importance", "at", b"at", "box", b"box", "importance", b"importance", "joined", b"joined", "paint", b"paint", "region", b"region", "shape", b"shape"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_importance", b"_importance", "at", b"at", "box", b"box", "importance", b"importance", "joined", b"joined", "paint", b"paint", "region", b"region", "shape", b"shape", "thing", b"thing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_importance", b"_importance", "at", b"at", "box", b"box", "importance", b"importance", "joined", b"joined", "paint", b"paint", "region", b"region", "shape", b"shape", "unwanted", b"unwanted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_importance", b"_importance", "at", b"at", "box", b"box", "importance", b"importance", "joined", b"joined", "paint", b"paint", "region", b"region", "shape", b"shape", "thing", b"thing", "unwanted", b"unwanted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__importance: _TypeAlias = _typing.Literal["importance"]  # noqa: Y015
     _WhichOneofArgType__importance: _TypeAlias = _typing.Literal["_importance", b"_importance"]  # noqa: Y015
-    _WhichOneofReturnType_shape: _TypeAlias = _typing.Literal["at", "region", "box", "joined", "paint"]  # noqa: Y015
+    _WhichOneofReturnType_shape: _TypeAlias = _typing.Literal["at", "region", "box", "joined", "paint", "thing"]  # noqa: Y015
     _WhichOneofArgType_shape: _TypeAlias = _typing.Literal["shape", b"shape"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__importance) -> _WhichOneofReturnType__importance | None: ...
@@ -175,7 +245,7 @@ Global___QueryRegion: _TypeAlias = QueryRegion  # noqa: Y015
 
 @_typing.final
 class Query(_message.Message):
-    """A search. With no example, region or text, it lists the images that pass the filter."""
+    """A search. With no example, region, text or mark, it lists the images that pass the filter."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -212,6 +282,7 @@ class Query(_message.Message):
     LIMIT_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     OUTLINES_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     image_id: _builtins.str
     """An image in the collection."""
     combine: _builtins.str
@@ -242,11 +313,17 @@ class Query(_message.Message):
 
     @_builtins.property
     def weights(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
-        """Weight per facet for regions, 0 (off) to 1,000. Facets left out keep their default."""
+        """Weight per facet for regions, 0 (off) to 1,000. Facets left out keep the default
+        of each region's kind.
+        """
 
     @_builtins.property
     def filter(self) -> _collection_pb2.Filter:
         """Applied before the limit."""
+
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Mark]:
+        """At most 100. With nothing else to look for, the right ones are the examples."""
 
     def __init__(
         self,
@@ -264,10 +341,11 @@ class Query(_message.Message):
         limit: _builtins.int | None = ...,
         page_token: _builtins.str = ...,
         outlines: _builtins.bool = ...,
+        marks: _abc.Iterable[Global___Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "analysis", b"analysis", "example", b"example", "filter", b"filter", "image_id", b"image_id", "limit", b"limit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "analysis", b"analysis", "combine", b"combine", "example", b"example", "filter", b"filter", "image_id", b"image_id", "limit", b"limit", "method", b"method", "min_score", b"min_score", "order", b"order", "outlines", b"outlines", "page_token", b"page_token", "regions", b"regions", "text", b"text", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "analysis", b"analysis", "combine", b"combine", "example", b"example", "filter", b"filter", "image_id", b"image_id", "limit", b"limit", "marks", b"marks", "method", b"method", "min_score", b"min_score", "order", b"order", "outlines", b"outlines", "page_token", b"page_token", "regions", b"regions", "text", b"text", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__limit: _TypeAlias = _typing.Literal["limit"]  # noqa: Y015
     _WhichOneofArgType__limit: _TypeAlias = _typing.Literal["_limit", b"_limit"]  # noqa: Y015
@@ -317,7 +395,9 @@ class Match(_message.Message):
     region: _builtins.int
     """Number of the hit's region."""
     similarity: _builtins.float
-    """exp(−d/2), where d² is the weighted sum of the squared distances below."""
+    """exp(−d/2), where d² is the weighted sum of the squared distances below. For a region that is
+    ruled out: the share of the score that it cost.
+    """
     unwanted: _builtins.bool
     """True if the query region is ruled out, so that this match lowered the score."""
     @_builtins.property
@@ -363,7 +443,9 @@ class Hit(_message.Message):
 
     @_builtins.property
     def matches(self) -> _containers.RepeatedCompositeFieldContainer[Global___Match]:
-        """One per query region; with `any`, only the best of the wanted ones."""
+        """One per wanted region, or with `any` for the best of them; and one for each ruled-out region
+        that the image clearly holds.
+        """
 
     def __init__(
         self,
@@ -389,6 +471,7 @@ class SearchResponse(_message.Message):
     HITS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     QUERY_REGIONS_FIELD_NUMBER: _builtins.int
+    UNMATCHED_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
     @_builtins.property
@@ -399,16 +482,23 @@ class SearchResponse(_message.Message):
     def query_regions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """For each of Query.regions, the example's region that it selected; 0 for other shapes."""
 
+    @_builtins.property
+    def unmatched(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The texts of the things that nothing in the collection clearly shows. Hits are only the
+        nearest to those.
+        """
+
     def __init__(
         self,
         *,
         hits: _abc.Iterable[Global___Hit] | None = ...,
         next_page_token: _builtins.str = ...,
         query_regions: _abc.Iterable[_builtins.int] | None = ...,
+        unmatched: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hits", b"hits", "next_page_token", b"next_page_token", "query_regions", b"query_regions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hits", b"hits", "next_page_token", b"next_page_token", "query_regions", b"query_regions", "unmatched", b"unmatched"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

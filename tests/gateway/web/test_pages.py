@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from helpers import ROOT, Served, cli, encoded, missing, save_scenes, scene
+from helpers import ROOT, Served, cli, encoded, http, missing, save_scenes, scene
 
 pytestmark = pytest.mark.slow
 HOSTILE = "<img src=x onerror=alert(1)>.jpg"
@@ -145,7 +145,7 @@ def test_methods_boxes_joining_and_ruling_out(page, site):
     expect(page.locator("rect.drawn.on")).to_have_count(1)
     expect(page.locator(".hits li:first-child .why")).to_have_count(2)
     changing(page, page.get_by_label("Rule out box").check)
-    expect(page.locator(".hits .ruled").first).to_contain_text("Ruled-out")
+    expect(page.locator("#stage .on.out")).to_have_count(1)
 
 
 def test_painting(page, site):
@@ -298,3 +298,25 @@ def test_back_shows_nothing_private_after_signing_out(browser, scenes):
             page.go_back()
             expect(page.locator("body")).to_contain_text(re.compile("Sign in|UNAUTHENTICATED"))
             assert str(scenes) not in page.content()
+
+
+def test_marks_change_the_results_and_live_in_the_url(served, page):
+    image = http(f"{served.url}/api/v1/images").json["images"][0]["id"]
+    page.goto(f"{served.url}/search?image={image}&at=0.5,0.02")
+    wrong, right = (page.locator(".hits li").nth(n).get_attribute("data-id") for n in (1, 9))
+    page.locator(f"[data-id='{wrong}'] [name=unlike]").click()
+    expect(page.locator(f"[data-id='{wrong}']")).to_have_count(0)
+    page.locator(f"#like-{right}").check()
+    expect(page.locator(".marks h2")).to_have_text("2 marked")
+    assert f"like={right}:" in page.url and f"unlike={wrong}:" in page.url
+    page.reload()
+    expect(page.locator(f"#like-{right}")).to_be_checked()
+    page.locator(".marks .wrong input").click()
+    expect(page.locator(f"[data-id='{wrong}']")).to_have_count(1)
+    page.get_by_role("button", name="Clear marks").click()
+    expect(page.locator(".marks")).to_have_count(0)
+
+
+def test_words_without_their_model_say_how_to_add_it_and_still_find_names(served):
+    body = http(f"{served.url}/search?q=scene+7").body.decode()
+    assert "intarsia reindex --model siglip" in body and 'alt="scene-7.jpg"' in body

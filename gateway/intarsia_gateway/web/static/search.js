@@ -24,10 +24,8 @@ async function load(id, url, options = {}) {
     }
     const focused = document.activeElement?.id;
     byId(id).replaceWith(page.getElementById(id));
-    if (id === "main") {
-      [document.title, panelIsStale] = [page.title, false];
-      byId(focused)?.focus();
-    }
+    if (id === "main") [document.title, panelIsStale] = [page.title, false];
+    byId(focused)?.focus({ preventScroll: id !== "main" });
     say("");
     reflect();
     return true;
@@ -44,7 +42,7 @@ function fields() {
     const { name, value } = input;
     const isOff = /checkbox|radio/.test(input.type) && !input.checked;
     const isIdle = input.closest(".choice")?.querySelector("input").checked === false;
-    if (name && value && !isOff && !isIdle && input.type !== "submit" && value !== input.dataset.default) {
+    if (name && value && !isOff && !isIdle && name !== "q" && input.type !== "submit" && value !== input.dataset.default) {
       params.append(name, value);
     }
   }
@@ -94,11 +92,25 @@ function reflect() {
   for (const value of form.querySelectorAll(".value")) value.textContent = value.previousElementSibling.value;
 }
 
+/** Marks answer one question, so they go when something else is looked for. */
+function clearMarks() {
+  for (const mark of document.querySelectorAll("[name=like], [name=unlike]")) mark.checked = false;
+}
+
+/** The server reads the words into rows, which then stand for them in the URL. */
+async function addWords(words) {
+  const params = fields();
+  params.set("q", words);
+  panelIsStale = true;
+  if (await update({ isStep: true, params })) remember(fields(), false);
+}
+
 /** Adds a box, a blob or joined regions; the server draws it. */
 function addShape(name, ...parts) {
   const value = parts.map((part) => (typeof part === "number" ? +part.toFixed(3) : part)).join(",");
   byId("query").append(Object.assign(document.createElement("input"), { type: "hidden", name, value }));
   panelIsStale = true;
+  clearMarks();
   update({ isStep: true });
 }
 
@@ -119,7 +131,8 @@ function restore() {
 }
 
 document.addEventListener("input", ({ target }) => {
-  if (target.form?.id !== "query" || !target.name) return;
+  if (target.form?.id !== "query" || !target.name || target.name === "q") return;
+  if (target.closest(".chip")) clearMarks();
   const isTyped = /text|search|number|date/.test(target.type);
   clearTimeout(update.timer);
   if (isTyped) update.timer = setTimeout(update, 300);
@@ -139,6 +152,7 @@ document.addEventListener("submit", async (event) => {
     searchWith("url", target.elements.url.value);
   } else if (target.id === "query") {
     event.preventDefault();
+    if (byId("more-words")?.value.trim()) return addWords(byId("more-words").value);
     const params = fields();
     if (submitter?.name) params.set(submitter.name, submitter.value);
     if (await update({ isStep: true, params })) byId("results").scrollIntoView();
@@ -147,6 +161,7 @@ document.addEventListener("submit", async (event) => {
 
 document.addEventListener("click", ({ target }) => {
   if (target.id === "add-color") addShape("color", byId("brush").value);
+  if (target.id === "clear-marks") (clearMarks(), update({ isStep: true }));
   if (target.id !== "join") return;
   const picked = [...document.querySelectorAll(".choice:not(:has(.not :checked)) [name=at]:checked")];
   if (picked.length < 2) return say("Select two or more regions to join them.");

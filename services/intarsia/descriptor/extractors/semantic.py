@@ -10,12 +10,13 @@ from pathlib import Path
 from intarsia.descriptor.extractor import Extractor, Inputs, Values
 from intarsia.descriptor.measures.patches import covered_patches
 from intarsia.descriptor.models.published import MODELS
+from intarsia.domain import features
 from intarsia.domain.features import Array, feature, unit
 from intarsia.domain.fitted import Fitted
 from intarsia.v1.analysis_pb2 import FacetSpec, FeatureSpec, Model
 
 # Both features have length 1.
-MEANING = feature("semantic.tokens", 128, -1, 1 / 128, 0.7)
+MEANING = feature(features.MEANING, 128, -1, 1 / 128, 0.7)
 SUBJECT = "subject"
 FACETS = [
     FacetSpec(name="semantic", summary="what it shows", default_weight=2),

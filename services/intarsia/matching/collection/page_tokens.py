@@ -6,11 +6,12 @@ import binascii
 from google.protobuf.message import DecodeError
 
 from intarsia.domain.ids import is_image_id
-from intarsia.domain.limits import MAX_PAGE
+from intarsia.domain.limits import MAX_DEPTH, MAX_PAGE
 from intarsia.domain.locations import Place
 from intarsia.errors import InvalidArgument, require_range
 from intarsia.matching.stores import facts
 from intarsia.v1.collection_pb2 import Image
+from intarsia.v1.matching_pb2 import Cursor
 
 _DEFAULT_SIZE = 100
 _WRONG = "page_token: is not one that this call gave out"
@@ -60,6 +61,17 @@ def token_at(place: Place) -> str:
 def place_in(token: str) -> Place | None:
     source, _, path = position_in(token).partition(b"\0")
     return Place(source.decode(errors="replace"), path) if token else None
+
+
+def cursor_in(token: str) -> Cursor:
+    """Where a page of a ranking starts."""
+    try:
+        cursor = Cursor.FromString(position_in(token))
+    except DecodeError:
+        raise InvalidArgument(_WRONG) from None
+    if token and not (0 < cursor.depth < MAX_DEPTH and is_image_id(cursor.image_id)):
+        raise InvalidArgument(_WRONG)
+    return cursor
 
 
 def offset_in(token: str) -> int:

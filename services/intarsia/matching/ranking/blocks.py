@@ -117,14 +117,12 @@ def add_up_exactly(
 
 
 @helper
-def next_near(
-    squared: Array, is_open: Array, probes: int, row: int, rows: int, limit: float
-) -> int:
-    """The first row from `row` that is within the limit for one of the first probes, or `rows`."""
+def next_near(squared: Array, is_open: Array, row: int, rows: int, limit: float) -> int:
+    """The first row from `row` that is within the limit for one of the probes, or `rows`."""
     while row < rows:
         chunk = row // CHUNK
         stop = nearest = min(rows, (chunk + 1) * CHUNK)
-        for q in range(probes):
+        for q in range(len(squared)):
             if is_open[q, chunk]:
                 at = row
                 while at < nearest and squared[q, u64(at)] > limit:

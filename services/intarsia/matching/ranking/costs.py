@@ -1,18 +1,17 @@
 """From the distances of an image's rows to its cost.
 
 An image's cost is −2 ln(score). For whole images that is the distance d. For regions it is the
-importance-weighted mean of the matched distances (`all`) or the least one (`any`), plus
-−2 ln(1 − similarity) for each region that is ruled out.
+importance-weighted mean of the matched distances (`all`) or the least one (`any`), plus a gain
+times the depth of each region that is ruled out.
 """
 
 import numpy as np
 
-from intarsia.compute.kernels import Array, helper
+from intarsia.compute.kernels import Array, generic, helper
 from intarsia.domain.limits import MAX_REGIONS
+from intarsia.matching.ranking.bans import Bans
 
 u64 = np.uint64
-# A score of 0 in all but name; it keeps costs finite and ordered.
-_MAX_PENALTY = 100.0
 
 
 @helper
@@ -63,23 +62,58 @@ def image_cost(
     bound: float,
 ) -> float:
     """The cost of the image in these rows; above `bound`, perhaps only a floor under it."""
-    wanted, taken, collides = len(importance), u64(0), False
-    penalty, mean, least, share = 0.0, 0.0, np.inf, 0.0
-    for q in range(len(squared)):
+    taken, collides, mean, least, share = u64(0), False, 0.0, np.inf, 0.0
+    for q in range(len(importance)):
         at, smallest = u64(first), squared[q, first]
         for other in range(u64(first + 1), u64(stop)):
             value = squared[q, other]
             at, smallest = u64(other) if value < smallest else at, min(value, smallest)
         chosen[q] = region = np.int64(at) - first
         nearest[q] = np.sqrt(max(0.0, smallest - slack))
-        if q < wanted:
-            mean, share = mean + importance[q] * nearest[q], share + importance[q]
-            least, bit = min(least, nearest[q]), u64(1) << u64(region % MAX_REGIONS)
-            collides, taken = collides or taken & bit != 0, taken | bit
-        else:
-            penalty += min(_MAX_PENALTY, -2 * np.log(-np.expm1(-nearest[q] / 2)))
-    if match_any and wanted:
-        return penalty + share * least
-    if collides and penalty + mean <= bound:
-        mean = _best_assignment(squared, first, stop - first, importance, nearest, chosen)
-    return penalty + mean
+        mean, share = mean + importance[q] * nearest[q], share + importance[q]
+        least, bit = min(least, nearest[q]), u64(1) << u64(region % MAX_REGIONS)
+        collides, taken = collides or taken & bit != 0, taken | bit
+    if match_any and len(importance):
+        return share * least
+    if collides and mean <= bound:
+        return _best_assignment(squared, first, stop - first, importance, nearest, chosen)
+    return mean
+
+
+@helper
+def _distance(row: Array, codes: Array, weights: Array) -> float:
+    total = 0.0
+    for column in range(len(row)):
+        total += weights[column] * (row[column] - codes[column]) ** 2
+    return float(np.sqrt(total))
+
+
+@generic
+def ban_depth(rows: Array, bans: Bans, ban: int) -> tuple[float, int]:
+    """How surely an image holds the like of a ban, and in which of its rows; 0 if not at all.
+
+    A row's depth is how much nearer it is to the ban than the reach is, and than any contrast.
+    """
+    deepest, where, weights = 0.0, 0, bans.weights[ban]
+    for row in range(len(rows)):
+        distance = _distance(rows[row], bans.codes[ban], weights)
+        depth = bans.reach[ban] - distance
+        for other in range(len(bans.contrasts)):
+            if depth > deepest and bans.leeway[ban, other] < np.inf:
+                apart = _distance(rows[row], bans.contrasts[other], weights)
+                depth = min(depth, apart + bans.leeway[ban, other] - distance)
+        if depth > deepest:
+            deepest, where = depth, row
+    return deepest, where
+
+
+@helper
+def ban_cost(block: Array, first: int, stop: int, bans: Bans, room: Array) -> float:
+    """What the bans add for the image in these rows of a block. `room` takes a copy of those."""
+    for column in range(room.shape[1]):
+        for row in range(stop - first):
+            room[row, column] = block[column, u64(first + row)]
+    cost = 0.0
+    for ban in range(len(bans.codes)):
+        cost += bans.gain[ban] * ban_depth(room[: stop - first], bans, ban)[0]
+    return cost

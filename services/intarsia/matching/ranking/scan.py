@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from intarsia.compute.kernels import Array, generic, helper
+from intarsia.domain.limits import MAX_REGIONS
+from intarsia.matching.ranking.bans import Bans
 from intarsia.matching.ranking.blocks import (
     BLOCK,
     CHUNK,
@@ -18,7 +20,7 @@ from intarsia.matching.ranking.blocks import (
     next_near,
     telling_columns,
 )
-from intarsia.matching.ranking.costs import image_cost
+from intarsia.matching.ranking.costs import ban_cost, image_cost
 from intarsia.matching.ranking.heap import new_heap, offer
 
 # Covers the rounding of float32 sums, so that they never rule out an image that exact ones keep.
@@ -29,12 +31,11 @@ _FLOOR = -1.0
 
 
 class Probes(NamedTuple):
-    """A row for each query region: first the wanted ones, then those ruled out."""
+    """A row for each thing that is wanted."""
 
     codes: Array
     # What a squared difference of codes adds to d².
     weights: Array
-    # One for each wanted probe.
     importance: Array
     match_any: bool
     # Taken off every d², down to 0.
@@ -60,11 +61,10 @@ def _column_order(block: Array, sample_rows: int, probes: Probes) -> Array:
 def _rough_distances(
     block: Array, rows: int, probes: Probes, ordered: Array, limit: float, out: tuple[Array, Array]
 ) -> None:
-    """Each row's d² to each probe in float32, left unfinished where a wanted one's is too large."""
+    """Each row's d² to each probe in float32, left unfinished where it is too large."""
     squared, is_open = out
     for q in range(len(probes.codes)):
-        own_limit = limit if q < len(probes.importance) else np.inf
-        rest = rows, probes.codes[q], ordered[q], own_limit, squared[q], is_open[q]
+        rest = rows, probes.codes[q], ordered[q], limit, squared[q], is_open[q]
         if block.shape[1] > BLOCK:
             add_up(block.view(np.uint16), *rest)
         else:
@@ -85,6 +85,11 @@ def _exact_distances(block: Array, first: int, stop: int, probes: Probes, square
 def _row_limit(bound: float, share: float, slack: float) -> float:
     """No image costs less than its closest row allows, so a d² above this cannot matter."""
     return ((bound / share) ** 2 + slack) * _MARGIN if share else np.inf
+
+
+@helper
+def _may_be_within(rough_cost: float, bound: float) -> bool:
+    return rough_cost <= bound * _MARGIN + _MARGIN - 1
 
 
 @helper
@@ -111,6 +116,7 @@ def best_images(
     owners: Array,
     span: tuple[int, int],
     probes: Probes,
+    bans: Bans,
     priors: Array,
     id_ranks: Array,
     keep: int,
@@ -124,13 +130,13 @@ def best_images(
     share, first_block = importance.sum(), span[0] // BLOCK
     ordered = _column_order(blocks[first_block], min(span[1] - span[0], _SAMPLE_ROWS), probes)
     squared, is_open, nearest, regions = _scratch(len(probes.codes))
-    heap = new_heap(keep, len(probes.codes))
+    heap, room = new_heap(keep, len(probes.codes)), np.empty((MAX_REGIONS, bans.codes.shape[1]))
     for block in range(first_block, (span[1] + BLOCK - 1) // BLOCK):
         rows, stop = min(BLOCK, span[1] - block * BLOCK), 0
         limit = _row_limit(bound, share, slack)
         _rough_distances(blocks[block], rows, probes, ordered, limit, (squared, is_open))
         while True:
-            row = next_near(squared, is_open, max(1, len(importance)), stop, rows, limit)
+            row = next_near(squared, is_open, stop, rows, limit) if len(importance) else stop
             if row == rows or owners[block, row] < 0:
                 break
             first, stop = _rows_of_image(owners, block, row, rows)
@@ -138,10 +144,13 @@ def best_images(
             if priors[slot] > bound or priors[slot] == np.inf:
                 continue
             image = squared, first, stop, importance, match_any, slack, nearest, regions
-            if priors[slot] + image_cost(*image, _FLOOR) > bound * _MARGIN + _MARGIN - 1:
+            cost, floor = np.float64(priors[slot]), image_cost(*image, _FLOOR)
+            if len(bans.codes) and _may_be_within(cost + floor, bound):
+                cost += ban_cost(blocks[block], first, stop, bans, room)
+            if not _may_be_within(cost + floor, bound):
                 continue
             _exact_distances(blocks[block], first, stop, probes, squared)
-            cost = priors[slot] + image_cost(*image, bound)
+            cost += image_cost(*image, bound)
             if cost <= bound:
                 bound = min(bound, offer(heap, cost, id_ranks[slot], slot, regions))
                 limit = _row_limit(bound, share, slack)

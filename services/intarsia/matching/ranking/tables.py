@@ -11,7 +11,9 @@ from intarsia.compute import cores
 from intarsia.domain.codes import REGIONS, Layout, Parts
 from intarsia.domain.features import Array
 from intarsia.domain.limits import MAX_REGIONS
+from intarsia.matching.ranking.bans import Bans
 from intarsia.matching.ranking.blocks import BLOCK, copy_columns, place_rows
+from intarsia.matching.ranking.costs import ban_depth
 from intarsia.matching.ranking.plan import Plan, Term
 from intarsia.matching.ranking.scan import Probes, all_costs, best_images
 
@@ -101,7 +103,7 @@ def rank(
     *earlier, last = plan.terms
     for term in earlier:
         priors = costs_of(term, rows[term.table], priors)
-    rest = priors, id_ranks, count, plan.max_cost
+    rest = last.bans, priors, id_ranks, count, plan.max_cost
     parts = _in_shares(best_images, last, rows[last.table], *rest)
     costs, slots, regions = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     found = np.flatnonzero(slots >= 0)
@@ -155,4 +157,5 @@ def warm_up(layout: Layout) -> None:
     """Compile or load the scan."""
     ones = np.ones((1, layout.regions.width), np.float32)
     term = Term(REGIONS, ones, ones, np.ones(1))
-    rank_parts(Plan(layout, [term, term], np.inf, []), [], [], 1)
+    rank_parts(Plan(layout, [term, term]), [], [], 1)
+    ban_depth(np.empty((0, 0)), Bans(*(np.zeros((1,) * part.ndim) for part in term.bans)), 0)

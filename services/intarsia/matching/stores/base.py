@@ -112,6 +112,9 @@ class Store(Protocol):
     def all_ids(self, on_damage: Callable[[str], None]) -> Iterator[list[str]]:
         """Batches of the ids that can be read, oldest first unless there is damage to report."""
 
+    def first_ids(self, key: str, count: int) -> list[str]:
+        """The lowest ids of the images that have a part."""
+
     def count(self, lacking: str = "") -> int:
         """The number of images; with `lacking`, of those without that deferred part."""
 

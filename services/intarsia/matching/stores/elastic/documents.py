@@ -220,9 +220,8 @@ def _vectors(layout: Layout, parts: Parts) -> Json:
     """The vectors of those tables whose parts are all there."""
     vectors: dict[str, Any] = {}
     for name, spec in layout.whole.specs.items():
-        ((key, start, _),) = layout.pieces[name]
-        if key in parts and not spec.unranked:
-            codes = np.frombuffer(parts[key], f"<u{spec.code_bytes}", spec.width, start)
+        if layout.pieces[name][0].key in parts and not spec.unranked:
+            codes = layout.whole_in(parts, name)
             unit = layout.whole.unit[layout.whole.slices[name]]
             vectors[_vector_name(layout, name)] = _floats(codes * unit)
     if all(piece.key in parts for piece in layout.pieces[REGIONS]):

@@ -148,6 +148,11 @@ class ElasticStore:
             [hit["sort"][1] for hit in hits] for hits in self._cluster.scroll(self._images, body)
         )
 
+    def first_ids(self, key: str, count: int) -> list[str]:
+        body = {"query": {"term": {"keys": key}}, "sort": ["id"], "size": count}
+        hits = self._cluster.search(self._images, body | {"stored_fields": "_none_"})
+        return [hit["sort"][0] for hit in hits]
+
     def count(self, lacking: str = "") -> int:
         query = documents.lacking_any([lacking]) if lacking else _ALL
         return self._cluster.count(self._images, query)

@@ -159,6 +159,13 @@ class EmbeddedStore:
     def all_ids(self, on_damage: Callable[[str], None]) -> Iterator[list[str]]:
         return salvage.all_ids(self._database, on_damage)
 
+    def first_ids(self, key: str, count: int) -> list[str]:
+        has_it = f"NOT {parts.lacks_any([key])}"
+        first = f"SELECT id FROM images WHERE {has_it} ORDER BY id LIMIT ?"
+        return sorted(
+            json.loads(self._select(f"SELECT json_group_array(id) FROM ({first})", count)[0][0])
+        )
+
     def count(self, lacking: str = "") -> int:
         having = f" - (SELECT count(*) FROM {parts.table(lacking)})" if lacking else ""
         return int(self._select(f"SELECT (SELECT count(*) FROM images){having}")[0][0])

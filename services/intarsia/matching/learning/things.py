@@ -1,0 +1,95 @@
+"""Works out what the region that some words name looks like, from the pictures that match them."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+
+from intarsia.domain.codes import Layout
+from intarsia.domain.features import MEANING, Array, unit
+from intarsia.domain.fitted import Fitted
+from intarsia.matching.learning.evidence import Evidence, Memory, Pictures
+from intarsia.matching.ranking.aim import Aim
+from intarsia.matching.ranking.plan import Plan, text_term
+
+_BEST = 20
+# A picture teaches if it is this close to the best, as a share of the best's lead on the median.
+_TEACHERS_WITHIN = 0.2
+# Some words score low with every picture, so a part of the median is taken off the best cosine.
+_MEDIAN_SHARE, _MEDIAN_MOST = 0.6, 0.05
+# By that measure: clearly shown; and so faint that ruling it out would only hit something else.
+_SHOWN, _FAINT = 0.062, 0.05
+_PER_CODE = 1000
+# From training/foreground.py, for these extractors.
+_FOREGROUND = Fitted(Path(__file__).with_name("foreground-1.npz"))
+_FITTED_FOR = {("dinov2", 2), ("words", 1)}
+_FITTING_WEIGHT = 0.3
+
+
+def locate(aim: Aim, evidence: Evidence, memory: Memory) -> list[str]:
+    """Give each thing its codes. Returns the texts of wanted ones that nothing clearly shows."""
+    columns, unmatched = aim.layout.regions, []
+    for sought in list(aim.regions):
+        if sought.words is None:
+            continue
+        learn = functools.partial(_learnt, sought.words, aim.layout, evidence)
+        learnt = memory.recall(columns.width + 1, learn)
+        codes, strength = learnt[:-1], learnt[-1] / _PER_CODE
+        for place in (columns.slices[name] for name in sought.given - {MEANING}):
+            codes[place] = sought.codes[place]
+        sought.codes = codes
+        if sought.asked.unwanted and strength < _FAINT:
+            aim.regions = [other for other in aim.regions if other is not sought]
+        elif not sought.asked.unwanted and strength < _SHOWN:
+            unmatched.append(sought.asked.thing.text)
+    return unmatched
+
+
+def _learnt(words: Array, layout: Layout, evidence: Evidence) -> Array:
+    """A row of codes, and then how clearly the best picture shows the thing."""
+    found = evidence.best(Plan(layout, [text_term(words, layout, 1)]), _BEST)
+    parts = evidence.with_words(layout, [entry.image.id for entry in found])
+    if not parts:
+        return np.zeros(layout.regions.width + 1)
+    best, sample = Pictures.of(layout, parts), evidence.sample(layout)
+    (text,) = layout.whole.values_of(layout.text_feature, [words])
+    cosines = best.words @ text
+    top, median = cosines.max(), np.median(sample.words @ text if sample.ids else cosines)
+    teachers = np.flatnonzero(cosines >= top - _TEACHERS_WITHIN * max(0, top - median))
+    own = [parts[best.ids[teacher]] for teacher in teachers]
+    teaching = Pictures.of(layout, {str(number): each for number, each in enumerate(own)})
+    merits = _correlations(teaching.meanings, text, best, sample)
+    merits += _FITTING_WEIGHT * _fitting(teaching.meanings, text, layout)
+    chosen = [int(some.argmax()) for some in np.split(merits, teaching.starts[1:])]
+    row = np.mean(
+        [layout.rows_in(p)[region] for p, region in zip(own, chosen, strict=True)], axis=0
+    )
+    meaning = unit(teaching.meanings[teaching.starts + np.array(chosen)].mean(axis=0))
+    row[layout.regions.slices[MEANING]] = layout.regions.codes_of(MEANING, meaning)
+    strength = top - _MEDIAN_SHARE * np.clip(median, -_MEDIAN_MOST, _MEDIAN_MOST)
+    return np.append(row, np.clip(strength * _PER_CODE, 0, 255))
+
+
+def _correlations(regions: Array, text: Array, best: Pictures, sample: Pictures) -> Array:
+    """For each region: how far the pictures that hold its like are those that match the words."""
+    groups = [group for group in (best, sample) if group.ids]
+    _, once = np.unique([i for group in groups for i in group.ids], return_index=True)
+    holding = np.concatenate(
+        [np.maximum.reduceat(g.meanings @ regions.T, g.starts) for g in groups]
+    )
+    holding, matching = holding[once], np.concatenate([g.words @ text for g in groups])[once]
+    found: Array = unit((holding - holding.mean(axis=0)).T) @ unit(matching - matching.mean())
+    return found
+
+
+def _fitting(regions: Array, text: Array, layout: Layout) -> Array:
+    """Whether each region is an object if the words name one, and a backdrop if they do not.
+
+    Correlation alone cannot tell a boat from the water that always comes with it.
+    """
+    if not _FITTED_FOR.issubset((e.name, e.version) for e in layout.recipe.extractors):
+        return np.zeros(len(regions))
+    of_words, of_regions = (_FOREGROUND.weights[name] for name in ("words", "regions"))
+    is_object = np.clip(2 * (text @ of_words[:-1] + of_words[-1]), -1, 1)
+    fitting: Array = is_object * (regions @ of_regions[:-1])
+    return fitting
