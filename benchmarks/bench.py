@@ -22,7 +22,7 @@ from google.protobuf.json_format import MessageToDict
 from PIL import Image
 
 from elasticsearch_server import free_port
-from generate import fill, opened
+from generate import fill, fill_from, opened
 from intarsia.client import Query
 
 INTARSIA = str(Path(sys.executable).with_name("intarsia"))
@@ -61,6 +61,15 @@ class Bench:
         else:
             with opened(folder) as store:
                 fill(store, self.wang, size)
+        return folder
+
+    def modelled(self, size: int) -> Path:
+        """`store`, with the default recipe."""
+        folder, wang = self.work / f"modelled-{size}", self.work / "modelled-1000"
+        command("index", self.wang, "--data", wang)
+        if size != 1000:
+            with opened(folder) as store, opened(wang) as original:
+                fill_from(store, original, size)
         return folder
 
     @contextlib.contextmanager

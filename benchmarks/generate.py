@@ -27,6 +27,7 @@ from intarsia.matching.stores.base import Change, Store, Stored
 from intarsia.matching.stores.elastic.settings import ElasticSettings
 from intarsia.segmentation.service import SegmentationService
 from intarsia.v1 import collection_pb2 as pb
+from intarsia.v1.analysis_pb2 import Tokens
 from intarsia.v1.matching_pb2 import Recipes
 from intarsia.wiring import Wiring, open_store
 
@@ -69,22 +70,40 @@ def real_images(photos: Path, random: np.random.Generator) -> list[Stored]:
 
 def fill(store: Store, photos: Path, count: int, writers: int = 1) -> None:
     """Add images until the store holds `count`."""
-    start = store.count()
-    if start >= count:
-        return
-    real = real_images(photos, np.random.default_rng(0))
-    real_codes = [LAYOUT.join(stored.parts) for stored in real]
-    wholes = np.array([np.concatenate(LAYOUT.whole_codes(c).item()) for c in real_codes], float)
-    regions = [LAYOUT.region_codes(codes) for codes in real_codes]
+    if store.count() < count:
+        jitter(store, real_images(photos, np.random.default_rng(0)), count, writers)
+
+
+def fill_from(store: Store, original: Store, count: int) -> None:
+    """Like `fill`, from another store's images and with its recipe. Tokens are cut short."""
+    if not store.count():
+        store.set_recipes(store.recipes(), original.recipes())
+    layout = layout_of(store.recipes().current)
+    ids = [image_id for batch in original.all_ids(print) for image_id in batch]
+    real = list(original.read(ids, layout.keys).values())
+    Image.new("RGB", (8, 8)).save(blank := io.BytesIO(), "JPEG")
+    for stored in real:
+        tokens = Tokens.FromString(stored.parts[layout.tokens_key])
+        tokens.patches, tokens.side = tokens.patches[: len(tokens.patches) // tokens.side**2], 1
+        stored.parts[layout.tokens_key] = tokens.SerializeToString()
+        stored.thumbnail = blank.getvalue()
+    jitter(store, real, count)
+
+
+def jitter(store: Store, real: list[Stored], count: int, writers: int = 1) -> None:
+    start, layout = store.count(), layout_of(store.recipes().current)
+    real_codes = [layout.join(stored.parts) for stored in real]
+    wholes = np.array([np.concatenate(layout.whole_codes(c).item()) for c in real_codes], float)
+    regions = [layout.region_codes(codes) for codes in real_codes]
     whole_noise, region_noise = JITTER * wholes.std(0), JITTER * np.concatenate(regions).std(0)
 
     def write(first: int) -> int:
         random, change = np.random.default_rng(first), Change()
         picks = random.integers(len(real), size=min(BATCH, count - first))
         noisy = (wholes[picks] + random.normal(size=wholes[picks].shape) * whole_noise).round()
-        packed = np.empty(len(picks), LAYOUT.whole_record)
-        for name, part in LAYOUT.whole.slices.items():
-            packed[name] = noisy[:, part].clip(0, LAYOUT.whole.top[part])
+        packed = np.empty(len(picks), layout.whole_record)
+        for name, part in layout.whole.slices.items():
+            packed[name] = noisy[:, part].clip(0, layout.whole.top[part])
         for number, (pick, whole) in enumerate(zip(picks, packed, strict=True), start=first):
             rows = regions[pick] + random.normal(size=regions[pick].shape) * region_noise
             codes = whole.tobytes() + rows.round().clip(0, 255).astype(np.uint8).tobytes()
@@ -94,7 +113,7 @@ def fill(store: Store, photos: Path, count: int, writers: int = 1) -> None:
             image.taken.FromSeconds(int(random.integers(10**9, 17 * 10**8)))
             image.indexed.FromSeconds(17 * 10**8 + number)
             image.locations.add(source="made-up", path=path.encode(), address=f"/made-up/{path}")
-            parts = real[pick].parts | LAYOUT.split(codes)
+            parts = real[pick].parts | layout.split(codes)
             change.puts.append(Stored(image, parts, real[pick].thumbnail))
         store.apply(change)
         return len(picks)

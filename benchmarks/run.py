@@ -4,7 +4,7 @@
     python benchmarks/run.py DATA --only release --against CHECKOUT
 
 DATA holds wang/, msrc/, bsds500-val/images/ and formats/cameras/. Run it on an idle Linux machine.
-Only `models` and `detail` use the pretrained models; the rest measure `--model none`.
+Only `models`, `things` and `detail` use the pretrained models; the rest measure `--model none`.
 """
 
 import argparse
@@ -26,6 +26,7 @@ import interfaces
 import models
 import release
 import searching
+import things
 from bench import Bench
 
 SECTIONS = {
@@ -41,6 +42,7 @@ SECTIONS = {
     "interfaces": interfaces.table,
     "elasticsearch": clustered.recall_and_speed,
     "models": models.speed,
+    "things": things.speed,
     "detail": detail.quality,
     "release": release.side_by_side,
 }

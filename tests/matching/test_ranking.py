@@ -139,7 +139,10 @@ def test_pruning_and_threads_change_nothing_in_a_large_table(seed, monkeypatch):
     ids = [random.bytes(16).hex() for _ in parts]
     regions = [QueryRegion(unwanted=n == 2) for n in range(seed // 2)]
     query = Query(regions=regions, combine="any" if seed == 5 else "all")
-    plan = plan_for(request_for(layout, random, query), layout)
+    aim = aim_of(request_for(layout, random, query), layout)
+    if seed > 1:
+        aim.picture, aim.context = layout.whole_in(parts[0], layout.auto_feature), seed % 3
+    (plan,) = plans_of(aim)
     everything = tables.rank_parts(plan, ids, parts, len(ids))
     assert tables.rank_parts(plan, ids, parts, 20) == everything[:20]
 

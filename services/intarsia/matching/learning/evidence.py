@@ -1,7 +1,7 @@
 """The collection's codes, as learning reads them."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from intarsia.matching.stores.facts import Conditions
 _SAMPLE = 256
 
 
-class Pictures(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Pictures:
     """Some images' words and what their regions show, in natural units."""
 
     ids: list[str]

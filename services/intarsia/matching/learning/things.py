@@ -48,11 +48,19 @@ def locate(aim: Aim, evidence: Evidence, memory: Memory) -> list[str]:
 def _learnt(words: Array, layout: Layout, evidence: Evidence) -> Array:
     """A row of codes, and then how clearly the best picture shows the thing."""
     found = evidence.best(Plan(layout, [text_term(words, layout, 1)]), _BEST)
-    parts = evidence.with_words(layout, [entry.image.id for entry in found])
-    if not parts:
+    ids = tuple(entry.image.id for entry in found)
+    return _taught(words.tobytes(), ids, evidence.sample(layout), layout, evidence)
+
+
+# A slider's every move asks again.
+@functools.lru_cache(32)
+def _taught(
+    words: bytes, ids: tuple[str, ...], sample: Pictures, layout: Layout, evidence: Evidence
+) -> Array:
+    if not (parts := evidence.with_words(layout, ids)):
         return np.zeros(layout.regions.width + 1)
-    best, sample = Pictures.of(layout, parts), evidence.sample(layout)
-    (text,) = layout.whole.values_of(layout.text_feature, [words])
+    best = Pictures.of(layout, parts)
+    (text,) = layout.whole.values_of(layout.text_feature, [np.frombuffer(words)])
     cosines = best.words @ text
     top, median = cosines.max(), np.median(sample.words @ text if sample.ids else cosines)
     teachers = np.flatnonzero(cosines >= top - _TEACHERS_WITHIN * max(0, top - median))

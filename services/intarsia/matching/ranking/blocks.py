@@ -74,13 +74,19 @@ def telling_columns(block: Array, rows: int, probe: Array, weights: Array) -> Ar
 
 @helper
 def add_up(
-    block: Array, rows: int, probe: Array, ordered: Array, limit: float, sums: Array, is_open: Array
+    block: Array,
+    rows: int,
+    probe: Array,
+    ordered: Array,
+    limits: Array,
+    sums: Array,
+    is_open: Array,
 ) -> None:
-    """Σ weight × (code − probe)² for each row, or a part of it where that is past the limit.
+    """Σ weight × (code − probe)² for each row, or a part of it where that is past a limit.
 
-    A chunk whose rows are all past it is closed, and its other columns are never read.
+    A chunk whose rows are all past its own limit is closed, and its other columns are never read.
     """
-    chunks, ceiling = (rows + CHUNK - 1) // CHUNK, f32(limit)
+    chunks = (rows + CHUNK - 1) // CHUNK
     for row in range(chunks * CHUNK):
         sums[row] = 0
     for chunk in range(chunks):
@@ -93,7 +99,7 @@ def add_up(
         pa, pb, pc, pd = probe[a], probe[b], probe[c], probe[d]
         for chunk in range(chunks if wa else 0):
             if is_open[chunk]:
-                near = np.int32(0)
+                near, ceiling = np.int32(0), limits[chunk]
                 for offset in range(CHUNK):
                     i = u64(chunk * CHUNK + offset)
                     da, db = f32(block[a, i]) - pa, f32(block[b, i]) - pb

@@ -59,12 +59,12 @@ def _column_order(block: Array, sample_rows: int, probes: Probes) -> Array:
 
 @helper
 def _rough_distances(
-    block: Array, rows: int, probes: Probes, ordered: Array, limit: float, out: tuple[Array, Array]
+    block: Array, rows: int, probes: Probes, ordered: Array, limits: Array, out: tuple[Array, Array]
 ) -> None:
     """Each row's d² to each probe in float32, left unfinished where it is too large."""
     squared, is_open = out
     for q in range(len(probes.codes)):
-        rest = rows, probes.codes[q], ordered[q], limit, squared[q], is_open[q]
+        rest = rows, probes.codes[q], ordered[q], limits, squared[q], is_open[q]
         if block.shape[1] > BLOCK:
             add_up(block.view(np.uint16), *rest)
         else:
@@ -85,6 +85,20 @@ def _exact_distances(block: Array, first: int, stop: int, probes: Probes, square
 def _row_limit(bound: float, share: float, slack: float) -> float:
     """No image costs less than its closest row allows, so a d² above this cannot matter."""
     return ((bound / share) ** 2 + slack) * _MARGIN if share else np.inf
+
+
+@helper
+def _lower_limits(
+    limits: Array, owners: Array, priors: Array, bound: float, probes: Probes
+) -> None:
+    """A chunk's limit is lower by what its images cost already."""
+    share = probes.importance.sum()
+    for chunk in range(len(limits)):
+        least = np.float32(np.inf)
+        for slot in owners[chunk * CHUNK : (chunk + 1) * CHUNK]:
+            least = min(least, priors[slot]) if 0 <= slot < len(priors) else least
+        room = bound * _MARGIN + _MARGIN - 1 - float(least)
+        limits[chunk] = _row_limit(room, share, probes.slack) if room >= 0 else -1
 
 
 @helper
@@ -118,6 +132,7 @@ def best_images(
     probes: Probes,
     bans: Bans,
     priors: Array,
+    are_priors_uneven: bool,
     id_ranks: Array,
     keep: int,
     bound: float,
@@ -134,7 +149,10 @@ def best_images(
     for block in range(first_block, (span[1] + BLOCK - 1) // BLOCK):
         rows, stop = min(BLOCK, span[1] - block * BLOCK), 0
         limit = _row_limit(bound, share, slack)
-        _rough_distances(blocks[block], rows, probes, ordered, limit, (squared, is_open))
+        limits = np.full(BLOCK // CHUNK, limit, np.float32)
+        if are_priors_uneven and bound < np.inf:
+            _lower_limits(limits, owners[block], priors, bound, probes)
+        _rough_distances(blocks[block], rows, probes, ordered, limits, (squared, is_open))
         while True:
             row = next_near(squared, is_open, stop, rows, limit) if len(importance) else stop
             if row == rows or owners[block, row] < 0:
@@ -167,9 +185,10 @@ def all_costs(
     # These sums are final, so their order must not depend on a sample.
     ordered = _column_order(blocks[first_block], min(span[1], 0), probes)
     squared, is_open, nearest, regions = _scratch(len(probes.codes))
+    limits = np.full(BLOCK // CHUNK, np.inf, np.float32)
     for block in range(first_block, (span[1] + BLOCK - 1) // BLOCK):
         rows, stop = min(BLOCK, span[1] - block * BLOCK), 0
-        _rough_distances(blocks[block], rows, probes, ordered, np.inf, (squared, is_open))
+        _rough_distances(blocks[block], rows, probes, ordered, limits, (squared, is_open))
         while stop < rows and owners[block, stop] >= 0:
             slot = owners[block, stop]
             first, stop = _rows_of_image(owners, block, stop, rows)

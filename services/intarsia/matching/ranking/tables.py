@@ -103,7 +103,7 @@ def rank(
     *earlier, last = plan.terms
     for term in earlier:
         priors = costs_of(term, rows[term.table], priors)
-    rest = last.bans, priors, id_ranks, count, plan.max_cost
+    rest = last.bans, priors, bool(earlier), id_ranks, count, plan.max_cost
     parts = _in_shares(best_images, last, rows[last.table], *rest)
     costs, slots, regions = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     found = np.flatnonzero(slots >= 0)
