@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from intarsia.errors import InvalidArgument
+from intarsia.errors import InvalidArgument, require
 from intarsia_gateway.cli import options
 from intarsia_gateway.cli.options import Connection
 from intarsia_gateway.forms.terminal import print_json, print_table, printable, where
@@ -85,6 +85,8 @@ def search(
 
     names = (name[2:].replace("-", "_") for name in _FIELDS)
     fields = {name: [locations.shown(os.fsencode(v)) for v in given.pop(name)] for name in names}
+    for name in ("thing", "not_thing", "like", "unlike"):
+        require(all(fields[name]), f"--{name.replace('_', '-')}", "is empty")
     fields["formats"] = fields.pop("format")
     query = query_of(fields)
     picture = _example(image, query)
@@ -92,8 +94,8 @@ def search(
     if query.filter.prefix and "://" not in query.filter.prefix:
         query.filter.prefix = _folder(client, query.filter.prefix)
     reply = client.search(query, picture)
-    if reply.unmatched and reply.hits:
-        click.echo(f"note: {printable(notices.only_nearest(reply))}", err=True)
+    for notice in notices.about_unmatched(query, reply) if reply.hits else ():
+        click.echo(f"note: {printable(notice)}", err=True)
     if as_json:
         print_json(reply)
     elif reply.hits:

@@ -30,7 +30,7 @@ _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([kmg]?)b?", re.IGNORECASE)
 _NUMBER = r" *-?\d*\.?\d+ *"
 # A lone number is a share only if it is a fraction, so that "route,66" stays words.
 _THING = re.compile(
-    rf"(?P<text>.*?)(?:,(?P<x>{_NUMBER}),(?P<y>{_NUMBER}))?(?:,(?P<share> *(?:0?\.\d+|1) *))?"
+    rf"(?P<text>.*?)(?:,(?P<x>{_NUMBER}),(?P<y>{_NUMBER}))?(?:,((?(x){_NUMBER}| *0?\.\d+ *)))?"
     rf"(?:\*(?P<importance>{_NUMBER}))?",
     re.DOTALL,
 )
@@ -82,7 +82,7 @@ def regions_of(fields: Fields) -> list[tuple[str, str, QueryRegion]]:
     ]
     given += [("not_" * unwanted, "thing", text) for text, unwanted in things_in(sentence)]
     regions = []
-    for prefix, kind, text in given:
+    for prefix, kind, text in dict.fromkeys(given):
         region = _region(kind, text, prefix + kind)
         region.unwanted = bool(prefix or last(fields, f"not:{text}"))
         if importance := last(fields, f"i:{text}"):

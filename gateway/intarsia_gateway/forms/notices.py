@@ -2,7 +2,7 @@
 
 from intarsia.domain import wording
 from intarsia.v1.collection_pb2 import Progress, Status
-from intarsia.v1.query_pb2 import SearchResponse
+from intarsia.v1.query_pb2 import Query, SearchResponse
 
 ABOUT_AWAY = "What is away can still be found. If it is gone for good, run `intarsia forget`."
 
@@ -11,9 +11,16 @@ def knows_words(status: Status) -> bool:
     return any(extractor.text_feature for extractor in status.recipe.extractors)
 
 
-def only_nearest(reply: SearchResponse) -> str:
-    missing = " or ".join(f"“{text}”" for text in reply.unmatched)
-    return f"No picture clearly shows {missing}. These are only the nearest."
+def about_unmatched(query: Query, reply: SearchResponse) -> list[str]:
+    notices = []
+    for unwanted, notice in (
+        (False, "No picture clearly shows {}. These are only the nearest."),
+        (True, "No picture clearly shows {}, so ruling it out changes nothing."),
+    ):
+        texts = (region.thing.text for region in query.regions if region.unwanted == unwanted)
+        if missing := [f"“{text}”" for text in texts if text in reply.unmatched]:
+            notices.append(notice.format(" or ".join(missing)))
+    return notices
 
 
 def job_in_words(job: Progress) -> str:

@@ -20,13 +20,14 @@ _SYNONYMS = {
     "lower": "bottom", "center": "centre", "middle": "centre",
 }  # fmt: skip
 _PLACE = re.compile(
-    r" (?:(?:at|on|in|to) (?:the )?"
+    r"(?:^| )(?:(?:at|on|in|to) (?:the )?"
     r"((?:top|upper|bottom|lower)[ -](?:left|right)|top|bottom|left|right|centre|center|middle)"
-    r"(?: side| corner)?|(above|below|beneath|underneath))$",
+    r"(?: side| corner)?|(above|below|beneath|underneath))(?:$| (?=and |with ))",
     re.IGNORECASE | re.ASCII,
 )
-_PARTS = re.compile(r"(?<!\d),|,(?!\d)|;| (?=without |(?:with|but|and) (?:no|not|without) )", re.I)
-_OPENING = re.compile(r"(?:(?:and|but|with) )*(?:(no|not|without) )?", re.IGNORECASE)
+_PARTS = re.compile(r"(?<!\d),|,(?!\d)|;| (?=(?:no|not|without) )", re.IGNORECASE)
+_OPENING = re.compile(r"(?:(?:and|but|with)(?: |$))*(?:(no|not|without) )?", re.IGNORECASE)
+_ENDING = re.compile(r"(?: (?:and|but|with))?[.!? ]*$", re.IGNORECASE)
 
 
 class Named(NamedTuple):
@@ -37,16 +38,20 @@ class Named(NamedTuple):
 
 
 def things_in(sentence: str) -> list[Named]:
-    """Commas part the things. One that only says "no" is taken at its word, as a sign may be."""
-    sentence, things = " ".join(sentence.split()), []
-    for part in _PARTS.split(sentence):
-        opening = _OPENING.match(part := part.strip())
+    """Commas, places and "no" part the things. What stands in double quotes is one as it is."""
+    things: list[Named] = []
+    if len(sentence := " ".join(sentence.split())) > 2 and sentence[0] == sentence[-1] == '"':
+        return [Named(sentence[1:-1], False)]
+    waiting = _PARTS.split(sentence)
+    while waiting:
+        opening = _OPENING.match(part := _ENDING.sub("", waiting.pop(0).strip(), 1))
         assert opening
-        text = part[opening.end() :]
+        text, unwanted = part[opening.end() :], bool(opening[1])
         if place := _PLACE.search(text):
+            waiting.insert(0, text[place.end() :])
+            if not (text := text[: place.start()]) and things:
+                text, unwanted = things.pop()
             words = re.split("[ -]", (place[1] or place[2]).lower())
-            text = f"{text[: place.start()]},{PLACES[' '.join(_SYNONYMS.get(w, w) for w in words)]}"
-        if text and text.lower() not in ("and", "but", "with"):
-            things.append(Named(text, bool(opening[1])))
-    is_only_negative = things and all(thing.unwanted for thing in things)
-    return [Named(sentence, False)] if is_only_negative else list(dict.fromkeys(things))
+            text = text and f"{text},{PLACES[' '.join(_SYNONYMS.get(w, w) for w in words)]}"
+        things += [Named(text, unwanted)] if text else []
+    return things

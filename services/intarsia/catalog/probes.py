@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+from PIL import Image
 
 from intarsia.domain import features, queries, rasters
 from intarsia.domain.codes import Layout
@@ -19,6 +20,8 @@ from intarsia.v1.query_pb2 import Box, Paint, QueryRegion, Thing
 DescribeMasks = Callable[[list[LabelMap]], Sequence[Description]]
 
 _WITHIN_BOX, _FILLS_BOX = 0.8, 0.15
+# The difference in sRGB that counts as much as the picture's width.
+_COLOR_SPAN = 400
 
 
 def needs_pixels(regions: Sequence[QueryRegion]) -> bool:
@@ -34,6 +37,7 @@ def probes_for(
     layout: Layout,
     describe: DescribeMasks,
     describe_text: Callable[[str], Feature],
+    picture: Callable[[], Image.Image],
 ) -> tuple[list[Probe], list[int]]:
     """A probe for each region, and the example's region that it selects, or 0. Codes are packed."""
     probes, numbers = [Probe() for _ in regions], [0] * len(regions)
@@ -67,7 +71,7 @@ def probes_for(
     if example and needs_pixels(regions):
         labels, _ = rasters.labels_of(example.label_map, "analysis.label_map")
         selected = {i: (labels == n).astype(np.uint8) for i, n in enumerate(numbers) if n}
-        masks |= _parted(regions, masks | selected)
+        masks |= _parted(regions, masks | selected, picture)
     if masks:
         descriptions = describe([rasters.to_label_map(mask) for mask in masks.values()])
         for index, description in zip(masks, descriptions, strict=True):
@@ -75,10 +79,11 @@ def probes_for(
     return probes, numbers
 
 
-def _parted(regions: Sequence[QueryRegion], masks: Mapping[int, Raster]) -> dict[int, Raster]:
+def _parted(regions: Sequence[QueryRegion], masks: Mapping[int, Raster], picture: Callable[[], Image.Image]) -> dict[int, Raster]:
     """New masks where a wanted and a ruled-out one overlap, as a mare and her foal in one region.
 
-    Of two points, each keeps its side. Otherwise the smaller mask keeps what they share.
+    Of two points, each keeps what is nearer to it in place and colour. Otherwise the smaller mask
+    keeps what they share.
     """
     changed: dict[int, Raster] = {}
     for one, other in itertools.permutations(masks, 2):
@@ -86,7 +91,8 @@ def _parted(regions: Sequence[QueryRegion], masks: Mapping[int, Raster]) -> dict
         if regions[one].unwanted == regions[other].unwanted or not (own & theirs).any():
             continue
         if regions[one].HasField("at") and regions[other].HasField("at"):
-            near, far = (_apart(own.shape, regions[index].at) for index in (other, one))
+            rgb = np.asarray(picture().resize(own.shape[::-1], Image.Resampling.BOX), np.float32)
+            near, far = (_apart(rgb, regions[index].at) for index in (other, one))
             theirs = (near < far).astype(np.uint8)
         elif theirs.sum() >= masks[one].sum():
             continue
@@ -95,9 +101,12 @@ def _parted(regions: Sequence[QueryRegion], masks: Mapping[int, Raster]) -> dict
     return changed
 
 
-def _apart(shape: tuple[int, ...], at: Point) -> Array:
-    rows, columns = np.indices(shape) + 0.5
-    distances: Array = np.hypot(rows - at.y * shape[0], columns - at.x * shape[1])
+def _apart(rgb: Array, at: Point) -> Array:
+    """Each pixel's distance from a point."""
+    x, y, (rows, columns) = int(at.x * rgb.shape[1]), int(at.y * rgb.shape[0]), np.indices(rgb.shape[:2])
+    color = np.median(rgb[max(0, y - 2) : y + 3, max(0, x - 2) : x + 3], axis=(0, 1))
+    distances: Array = np.hypot(rows - y, columns - x) / rgb.shape[1]
+    distances += np.linalg.norm(rgb - color, axis=2) / _COLOR_SPAN
     return distances
 
 

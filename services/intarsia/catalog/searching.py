@@ -84,7 +84,7 @@ class Search:
             words = DescribeTextRequest(text=text, recipe=recipe)
             return self._analyser.descriptor.describe_text(words)
 
-        found, numbers = probes.probes_for(query.regions, example, layout, describe, describe_text)
+        found, numbers = probes.probes_for(query.regions, example, layout, describe, describe_text, lambda: self._picture.working)
         request = RankRequest(query=_without_example(query), recipe=recipe)
         if example:
             request.example.CopyFrom(example.description)

@@ -1,12 +1,14 @@
 """Answers Rank: learns what a query is after, and gives one page of the ranking."""
 
 import itertools
+import zlib
 from collections.abc import Collection
 from typing import NamedTuple
 
 from intarsia.domain import queries
 from intarsia.domain.codes import Layout
 from intarsia.domain.limits import MAX_DEPTH
+from intarsia.errors import require
 from intarsia.matching.collection import page_tokens
 from intarsia.matching.collection.sources import Sources
 from intarsia.matching.learning import marks, things, widening
@@ -18,7 +20,7 @@ from intarsia.matching.stores import facts
 from intarsia.matching.stores.base import Store
 from intarsia.matching.stores.facts import Conditions
 from intarsia.v1.matching_pb2 import Cursor, RankRequest
-from intarsia.v1.query_pb2 import SearchResponse
+from intarsia.v1.query_pb2 import Query, SearchResponse
 
 # How far around its old place a page is looked for, in turn, since images come and go.
 _MARGINS = (1, 200, MAX_DEPTH)
@@ -39,6 +41,9 @@ class Ranker:
     def rank(self, request: RankRequest, layout: Layout) -> SearchResponse:
         query, aim = request.query, aim_of(request, layout)
         cursor, size = page_tokens.cursor_in(query.page_token), queries.limit_of(query)
+        checksum = zlib.crc32(Query(regions=query.regions, text=query.text).SerializeToString())
+        is_own = not cursor.depth or cursor.checksum == checksum
+        require(is_own, "page_token", "belongs to another search")
         conditions, memory = self._sources.conditions_of(query.filter), Memory(cursor.learnt)
         response = SearchResponse(unmatched=things.locate(aim, self._evidence, memory))
         widening.widen(aim, self._evidence, memory)
@@ -50,11 +55,15 @@ class Ranker:
         for _, run in itertools.groupby(placed[:size], lambda entry: id(entry.plan)):
             entries = list(run)
             response.hits.extend(explained(entries[0].plan, [entry.found for entry in entries]))
+        if not cursor.depth:
+            missing = things.missing_from(response.hits, aim)
+            response.unmatched[:] = list(dict.fromkeys([*response.unmatched, *missing]))
         if query.order:
             response.hits.sort(key=lambda hit: facts.date_sort_key(hit.image, query.order))
         if len(placed) > size:
             depth, last, _ = placed[size - 1]
             end = Cursor(depth=depth, image_id=last.image.id, cost=last.cost, learnt=memory.learnt)
+            end.checksum = checksum
             response.next_page_token = page_tokens.token_for(end.SerializeToString())
         return response
 

@@ -340,12 +340,15 @@ class Cursor(_message.Message):
     IMAGE_ID_FIELD_NUMBER: _builtins.int
     COST_FIELD_NUMBER: _builtins.int
     LEARNT_FIELD_NUMBER: _builtins.int
+    CHECKSUM_FIELD_NUMBER: _builtins.int
     depth: _builtins.int
     """How many images were ranked before the next page."""
     image_id: _builtins.str
     """The last of them."""
     cost: _builtins.float
     """Its cost."""
+    checksum: _builtins.int
+    """A checksum of the query's regions and words."""
     @_builtins.property
     def learnt(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """What the first page learnt from the collection, so that later pages ask for the same."""
@@ -357,10 +360,11 @@ class Cursor(_message.Message):
         image_id: _builtins.str = ...,
         cost: _builtins.float = ...,
         learnt: _abc.Iterable[_builtins.bytes] | None = ...,
+        checksum: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost", "depth", b"depth", "image_id", b"image_id", "learnt", b"learnt"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checksum", b"checksum", "cost", b"cost", "depth", b"depth", "image_id", b"image_id", "learnt", b"learnt"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

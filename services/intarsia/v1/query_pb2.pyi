@@ -484,8 +484,8 @@ class SearchResponse(_message.Message):
 
     @_builtins.property
     def unmatched(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The texts of the things that nothing in the collection clearly shows. Hits are only the
-        nearest to those.
+        """The texts of the things that no picture clearly shows. Hits are only the nearest to a wanted
+        one, and one that is ruled out changes nothing.
         """
 
     def __init__(

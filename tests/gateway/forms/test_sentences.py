@@ -17,7 +17,11 @@ TOP, BOTTOM = (0.5, 0.2), (0.5, 0.8)
         ("a street with no cars; and a tree in the upper-left corner", [thing("a street"), thing("cars", unwanted=True), thing("a tree", (0.2, 0.2))]),
         ("a cat on top of a car", [thing("a cat on top of a car")]),
         ("black and white notebook, spinning top", [thing("black and white notebook"), thing("spinning top")]),
-        ("no smoking sign", [thing("no smoking sign")]),
+        ('"no smoking, please"', [thing("no smoking, please")]),
+        ("no people", [thing("people", unwanted=True)]),
+        ("beach no people, beach", [thing("beach"), thing("people", unwanted=True)]),
+        ("sky at the top and water below.", [thing("sky", TOP), thing("water", BOTTOM)]),
+        ("sky, at the top", [thing("sky", TOP)]),
         ("1,000 stars,,", [thing("1,000 stars")]),
         (" , ", []),
     ],
@@ -31,6 +35,7 @@ def test_a_sentence_names_things(sentence, expected):
     [
         ("sky,0.5,0.2", thing("sky", TOP)),
         ("sky, 0.5, 0.2, 0.4*3", thing("sky", TOP, 0.4, importance=3)),
+        ("sky,0.5,0.2,1.0", thing("sky", TOP, 1)),
         ("sky,.4", thing("sky", share=0.4)),
         ("route,66", thing("route,66")),
         ("red, white,0,0", thing("red, white", (0, 0))),
@@ -67,5 +72,5 @@ def test_any_text_is_read_or_refused():
             regions = query_of({"q": [text]}).regions
         except InvalidArgument:
             continue
-        assert not regions or not all(region.unwanted for region in regions)
+        assert all(region.thing.text == region.thing.text.strip() for region in regions)
         assert "sky" not in text or any("sky" in region.thing.text for region in regions)

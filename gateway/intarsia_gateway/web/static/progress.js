@@ -2,16 +2,20 @@
 const bar = document.getElementById("progress");
 const base = document.body.dataset.base;
 
+async function refresh(ids) {
+  const html = await (await fetch(location.href)).text();
+  const page = new DOMParser().parseFromString(html, "text/html");
+  for (const id of bar.isConnected ? ids : []) {
+    if (page.getElementById(id)) document.getElementById(id).replaceWith(page.getElementById(id));
+  }
+}
+
 async function refreshGrid() {
   const grid = document.getElementById("grid");
   if (!grid || new URLSearchParams(location.search).has("page_token")) return true;
   // Pictures must not move away under someone who is about to pick one.
   if (grid.querySelector("li") && grid.matches(":hover, :focus-within")) return false;
-  const html = await (await fetch(location.href)).text();
-  const page = new DOMParser().parseFromString(html, "text/html");
-  for (const id of bar.isConnected ? ["grid", "notices"] : []) {
-    if (page.getElementById(id)) document.getElementById(id).replaceWith(page.getElementById(id));
-  }
+  await refresh(["grid", "notices"]);
   return true;
 }
 
@@ -32,6 +36,7 @@ async function poll() {
   if (total) total.textContent = `${status.images.toLocaleString("en")} picture${status.images === 1 ? "" : "s"}`;
   const changed = status.images !== Number(bar.dataset.images) || (wasRunning && bar.hidden);
   if (changed && (await refreshGrid())) bar.dataset.images = status.images;
+  else if (status.incomplete && wasRunning) await refresh(["notices"]);
 }
 
 while (bar?.isConnected) {

@@ -5,6 +5,7 @@ const byId = (id) => document.getElementById(id);
 const MIN_DRAG = 0.03;
 let newest; // Aborts the request in flight, so that a stale reply never lands.
 let panelIsStale = false;
+let stepIsDue = false;
 
 function say(text) {
   Object.assign(byId("message"), { textContent: text, hidden: !text });
@@ -68,13 +69,18 @@ function remember(params, isStep) {
   } catch {
     // Safari limits how often the address may change; the slider's last move records it.
   }
-  return analysis;
 }
 
-function update({ isStep = false, params = fields() } = {}) {
+/** Only a query that was answered goes into the address bar, so that a reload always works. */
+async function update({ isStep = false, params = fields() } = {}) {
   reflect();
-  const analysis = remember(params, isStep);
-  return request(panelIsStale ? "main" : "results", params, analysis);
+  stepIsDue ||= isStep;
+  const [sent, analysis] = [new URLSearchParams(params), params.get("analysis")];
+  sent.delete("analysis");
+  if (!(await request(panelIsStale ? "main" : "results", sent, analysis))) return false;
+  remember(params.has("q") ? fields() : params, stepIsDue);
+  stepIsDue = false;
+  return true;
 }
 
 /** Shows the form's state on the picture and beside the sliders. */
@@ -98,11 +104,11 @@ function clearMarks() {
 }
 
 /** The server reads the words into rows, which then stand for them in the URL. */
-async function addWords(words) {
+function addWords(words) {
   const params = fields();
   params.set("q", words);
   panelIsStale = true;
-  if (await update({ isStep: true, params })) remember(fields(), false);
+  update({ isStep: true, params });
 }
 
 /** Adds a box, a blob or joined regions; the server draws it. */

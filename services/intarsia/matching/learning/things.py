@@ -1,6 +1,7 @@
 """Works out what the region that some words name looks like, from the pictures that match them."""
 
 import functools
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,17 +10,20 @@ from intarsia.domain.codes import Layout
 from intarsia.domain.features import MEANING, Array, unit
 from intarsia.domain.fitted import Fitted
 from intarsia.matching.learning.evidence import Evidence, Memory, Pictures
-from intarsia.matching.ranking.aim import Aim
+from intarsia.matching.ranking.aim import MODELS_FACET, Aim
 from intarsia.matching.ranking.plan import Plan, text_term
+from intarsia.v1.query_pb2 import Hit
 
 _BEST = 20
 # A picture teaches if it is this close to the best, as a share of the best's lead on the median.
 _TEACHERS_WITHIN = 0.2
 # Some words score low with every picture, so a part of the median is taken off the best cosine.
-_MEDIAN_SHARE, _MEDIAN_MOST = 0.6, 0.05
+_MEDIAN_SHARE, _MEDIAN_RANGE = 0.6, (-0.05, 0.02)
 # By that measure: clearly shown; and so faint that ruling it out would only hit something else.
 _SHOWN, _FAINT = 0.062, 0.05
 _PER_CODE = 1000
+# The distance in meaning past which a region is seldom the thing.
+_ANOTHER_THING = 1.55
 # From training/foreground.py, for these extractors.
 _FOREGROUND = Fitted(Path(__file__).with_name("foreground-1.npz"))
 _FITTED_FOR = {("dinov2", 2), ("words", 1)}
@@ -27,7 +31,7 @@ _FITTING_WEIGHT = 0.3
 
 
 def locate(aim: Aim, evidence: Evidence, memory: Memory) -> list[str]:
-    """Give each thing its codes. Returns the texts of wanted ones that nothing clearly shows."""
+    """Give each thing its codes. Returns the texts of those that nothing clearly shows."""
     columns, unmatched = aim.layout.regions, []
     for sought in list(aim.regions):
         if sought.words is None:
@@ -38,11 +42,19 @@ def locate(aim: Aim, evidence: Evidence, memory: Memory) -> list[str]:
         for place in (columns.slices[name] for name in sought.given - {MEANING}):
             codes[place] = sought.codes[place]
         sought.codes = codes
-        if sought.asked.unwanted and strength < _FAINT:
-            aim.regions = [other for other in aim.regions if other is not sought]
-        elif not sought.asked.unwanted and strength < _SHOWN:
+        if strength < (_FAINT if sought.asked.unwanted else _SHOWN):
             unmatched.append(sought.asked.thing.text)
+            if sought.asked.unwanted:
+                aim.regions = [other for other in aim.regions if other is not sought]
     return unmatched
+
+
+def missing_from(hits: Sequence[Hit], aim: Aim) -> Iterator[str]:
+    """The texts of the things that the collection may show, but a filter or a ban has left out."""
+    for sought in (sought for sought in aim.wanted if sought.words is not None):
+        matches = (m for hit in hits for m in hit.matches if m.query_region == sought.index)
+        if min((match.distances[MODELS_FACET] for match in matches), default=0) > _ANOTHER_THING:
+            yield sought.asked.thing.text
 
 
 def _learnt(words: Array, layout: Layout, evidence: Evidence) -> Array:
@@ -74,7 +86,7 @@ def _taught(
     )
     meaning = unit(teaching.meanings[teaching.starts + np.array(chosen)].mean(axis=0))
     row[layout.regions.slices[MEANING]] = layout.regions.codes_of(MEANING, meaning)
-    strength = top - _MEDIAN_SHARE * np.clip(median, -_MEDIAN_MOST, _MEDIAN_MOST)
+    strength = top - _MEDIAN_SHARE * np.clip(median, *_MEDIAN_RANGE)
     return np.append(row, np.clip(strength * _PER_CODE, 0, 255))
 
 

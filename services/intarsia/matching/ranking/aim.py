@@ -13,6 +13,8 @@ from intarsia.v1.matching_pb2 import RankRequest
 from intarsia.v1.query_pb2 import Query, QueryRegion
 
 MODELS_FACET = facet_of(features.MEANING)
+# Whoever rules a blue sky out of a whole picture means the cloudy ones too.
+_LONE_BAN_SHARES = {"texture": 0.1}
 
 
 @dataclass
@@ -97,8 +99,10 @@ def aim_of(request: RankRequest, layout: Layout) -> Aim:
     elif len(request.whole) > len(worded) and not aim.wanted:
         name = aim.picture_feature
         aim.picture = _codes_of([f for f in request.whole if f.name == name], layout, name, "whole")
+    # Words add to the picture that they are given with, and do not replace it.
+    aim.context = float(all(sought.kind == queries.THING for sought in aim.wanted))
     has_goal = aim.wanted or worded or aim.picture is not None
-    require(has_goal, "regions", "ruling out needs an example or a region to look for")
+    require(has_goal, "regions", "ruling out needs an example, or something to look for")
     return aim
 
 
@@ -128,7 +132,10 @@ def _sought(request: RankRequest, index: int, layout: Layout) -> Sought:
         words = _word_codes(probe.words, layout, f"{field}.words")
         require(features.MEANING in columns.specs, field, "the recipe's regions know no things")
         given.add(features.MEANING)
-    every = queries.default_weights(kind, layout.facets) | dict(request.query.weights)
+    every = queries.default_weights(kind, layout.facets)
+    if kind == queries.PART and all(region.unwanted for region in request.query.regions):
+        every = {name: _LONE_BAN_SHARES.get(name, 1) * weight for name, weight in every.items()}
+    every |= request.query.weights
     weights = {facet_of(name): every[facet_of(name)] for name in given}
     problem = f"every facet of regions[{index}] has weight 0; raise one"
     require(any(weights.values()), "weights", problem)

@@ -19,9 +19,9 @@ _SURE_COST = 1.2
 # A region near both a contrast and the ban is partly the ban, the more so the farther apart those
 # are, counting from this share of the reach. A model's regions take on their surroundings, so
 # more of them lie between.
-_ALIKE, _LEEWAY, _MODEL_LEEWAY = 0.6, 0.3, 0.9
+_ALIKE, _LEEWAY, _STRICT_LEEWAY = 0.6, 0.3, 0.9
 # A region of the example within this share of the reach is more of what is ruled out.
-_SAME_THING, _MODEL_SAME_THING = 0.55, 0.8
+_SAME_THING, _STRICT_SAME_THING = 0.55, 0.8
 
 
 class Bans(NamedTuple):
@@ -68,12 +68,13 @@ def bans_of(aim: Aim, share: float) -> Bans:
         if sought.kind == queries.PAINT:
             continue
         apart = sought.distances(contrasts)
-        has_model = sought.facet_weights.get(MODELS_FACET)
-        same_thing = (_MODEL_SAME_THING if has_model else _SAME_THING) * reach[row]
+        # With no region wanted, nothing is lost by being strict.
+        is_strict = sought.facet_weights.get(MODELS_FACET) or not wanted
+        same_thing = (_STRICT_SAME_THING if is_strict else _SAME_THING) * reach[row]
         is_other = (apart > same_thing) & (sought.kind == queries.PART)
         is_other[: len(wanted)] = True
         beyond = np.maximum(0, apart[is_other] - _ALIKE * reach[row])
-        leeway[row, is_other] = (_MODEL_LEEWAY if has_model else _LEEWAY) * beyond
+        leeway[row, is_other] = (_STRICT_LEEWAY if is_strict else _LEEWAY) * beyond
         gain[row] = _GAIN
     codes, weights = np.array([(sought.codes, sought.weights) for sought in unwanted]).swapaxes(
         0, 1
