@@ -4,7 +4,7 @@
     python benchmarks/run.py DATA --only release --against CHECKOUT
 
 DATA holds wang/, msrc/, bsds500-val/images/ and formats/cameras/. Run it on an idle Linux machine.
-Only `models`, `things` and `detail` use the pretrained models; the rest measure `--model none`.
+Only `models`, `things`, `clippings` and `detail` use the pretrained models; the rest measure `--model none`.
 """
 
 import argparse
@@ -18,6 +18,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import clippings
 import clustered
 import copies
 import detail
@@ -38,7 +39,10 @@ SECTIONS = {
     "scan": searching.against_faiss,
     "load": searching.under_load,
     "page": searching.slider,
-    "duplicates": copies.duplicates,
+    "duplicates": copies.quality,
+    "time-lapse": copies.time_lapse,
+    "duplicates-pages": copies.paging,
+    "clippings": clippings.originals,
     "interfaces": interfaces.table,
     "elasticsearch": clustered.recall_and_speed,
     "models": models.speed,

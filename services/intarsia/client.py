@@ -8,6 +8,7 @@ Every method raises the errors of `intarsia.errors`.
 
 import contextlib
 import io
+import itertools
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -145,10 +146,23 @@ class Client:
         """The files that are not in the collection, and why."""
         return known.skipped_files(self.catalog, kind)
 
-    def duplicates(self) -> Iterator[pb.DuplicateGroup]:
-        """The groups of copies of one picture, each with its best copy first."""
-        request = pb.FindDuplicatesRequest(page_size=MAX_PAGE)
-        return (g for page in pages(self.catalog.find_duplicates, request) for g in page.groups)
+    def duplicates(
+        self,
+        kind: str = "copies",
+        between: Sequence[PathLike] = (),
+        observer: Observer | None = None,
+    ) -> Iterator[pb.DuplicateGroup]:
+        """The groups of copies, each with its best first; or the pairs that are `alike` or `edits`.
+
+        `between` names two folders, and keeps what has a file in each.
+        """
+        request = pb.FindDuplicatesRequest(page_size=MAX_PAGE, kind=kind, no_wait=True)
+        request.between.extend(removal.address_of(os.fspath(folder)) for folder in between)
+        while (page := self.catalog.find_duplicates(request)).HasField("progress"):
+            (observer or Observer()).working(page.progress)
+        request.no_wait, request.page_token = False, page.next_page_token
+        later = pages(self.catalog.find_duplicates, request) if page.next_page_token else ()
+        return (group for each in itertools.chain([page], later) for group in each.groups)
 
     def index(
         self, *paths: PathLike, exclude: Sequence[str] = (), observer: Observer | None = None

@@ -34,6 +34,8 @@ class Wiring:
     workers: int = 0
     # False where a collection that is not there can only be a mistake.
     may_create: bool = True
+    # Folders whose files may be read, besides those indexed with this data folder.
+    originals: tuple[bytes, ...] = ()
 
 
 class Services(contextlib.ExitStack):
@@ -74,8 +76,10 @@ class Services(contextlib.ExitStack):
 
             return self.enter_context(contextlib.closing(RemoteMatching(address, self._access)))
         from intarsia.matching.service import MatchingService
+        from intarsia.workflows.originals import Originals
 
-        service = MatchingService(open_store(self._wiring), recipe_book())
+        path_of = Originals(self._wiring.data, self._wiring.originals).local_path
+        service = MatchingService(open_store(self._wiring), recipe_book(), path_of)
         return self.enter_context(contextlib.closing(service))
 
     @functools.cached_property

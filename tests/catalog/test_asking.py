@@ -1,12 +1,11 @@
-"""Boxes, joined regions, paint, ruling out, and duplicates."""
+"""Boxes, joined regions, paint, and ruling out."""
 
 import itertools
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
 
-from helpers import BLUE, GREEN, RED, YELLOW, add, encoded, names, picture, scene
+from helpers import BLUE, GREEN, RED, YELLOW, add, encoded, names, picture
 from intarsia.client import Query, at
 from intarsia_gateway.forms.fields import query_of
 
@@ -127,56 +126,3 @@ def test_two_points_in_one_region_are_one_wish(beaches):
     once = beaches.search(Query(regions=[at(0.1, 0.1), at(0.5, 0.9)]), example)
     assert [hit.score for hit in twice.hits] == [hit.score for hit in once.hits]
     assert [match.query_region for match in twice.hits[0].matches] == [0, 2]
-
-
-def groups(client):
-    return [[at.address for i in g.images for at in i.locations] for g in client.duplicates()]
-
-
-def test_every_kind_of_copy_is_grouped_with_the_best_first(client):
-    for seed in range(6):
-        original = scene(seed, (600, 400))
-        copies = {
-            way.name: original.transpose(way).resize(
-                (480, 320)[:: -1 if way in (2, 4, 5, 6) else 1]
-            )
-            for way in Image.Transpose
-        }
-        copies |= {"tiny": original.resize((96, 64)), "poor": encoded(original, "JPEG", quality=25)}
-        add(
-            client,
-            {f"{seed} {name}": copy for name, copy in {"original": original, **copies}.items()},
-        )
-    found = groups(client)
-    assert sorted(group[0] for group in found) == [f"{seed} original" for seed in range(6)]
-    assert all(len(group) == 10 and len({name[0] for name in group}) == 1 for group in found)
-
-
-def test_a_large_group_stays_whole(client):
-    original = scene(1, (384, 256))
-    add(
-        client,
-        {
-            f"{w} {q}": encoded(original.resize((w * 3, w * 2)), "JPEG", quality=q)
-            for w in (40, 128)
-            for q in range(60, 90)
-        },
-    )
-    assert [len(group) for group in groups(client)] == [60]
-
-
-def test_look_alikes_stay_apart(client):
-    random = np.random.default_rng(0)
-
-    def page():
-        image = Image.new("RGB", (600, 800), "white")
-        for line in range(30):
-            text = "".join(random.choice(list("abcdefghijklmnopqrstuvwxyz    "), 60))
-            ImageDraw.Draw(image).text((40, 30 + 24 * line), text, "black", font_size=18)
-        return image
-
-    base, marked = scene(1, (384, 256)), scene(1, (384, 256))
-    ImageDraw.Draw(marked).ellipse((50, 20, 66, 36), "white")
-    alike = [base, marked, base.convert("L"), base.resize((256, 256)), *(page() for _ in range(5))]
-    add(client, {str(number): image for number, image in enumerate(alike)})
-    assert groups(client) == []

@@ -101,11 +101,12 @@ class Connection:
             may_create=may_create or is_default,
         )
 
-    def client(self, *, may_create: bool = False) -> "Client":
+    def client(self, *, may_create: bool = False, originals: Sequence[Path] = ()) -> "Client":
         """A client that is closed when the command ends."""
         from intarsia.client import Client
 
-        wiring = self.wiring(may_create=may_create)
+        folders = tuple(os.fsencode(folder.absolute()) for folder in originals)
+        wiring = dataclasses.replace(self.wiring(may_create=may_create), originals=folders)
         return click.get_current_context().with_resource(Client(wiring))
 
 

@@ -34,7 +34,7 @@ _FIELDS = {
     "--not-color": ("#RRGGBB", "Rule out regions of this colour."),
     "--weight": ("FACET=W", "Weigh semantic, color, texture, shape or position; 0 is off."),
     "--combine": ("all|any", "Whether every region must match, or the best one counts."),
-    "--method": ("METHOD", "For whole images: auto (default), btc, or btc:SPACE:LEVEL."),
+    "--method": ("METHOD", "auto (default), btc, btc:SPACE:LEVEL; or same, for the very picture."),
     "--text": ("WORDS", "What the image should show."),
     "--limit": ("N", "Hits to show, up to 1000; default 20."),
     "--page-token": ("TOKEN", "Go on from an earlier reply's nextPageToken."),
@@ -100,7 +100,9 @@ def search(
         print_json(reply)
     elif reply.hits:
         rows = [("score", "id", "image", "matched"), *map(_row, reply.hits)]
-        print_table([row if reply.query_regions else row[:3] for row in rows])
+        print_table([row if any(row[3] for row in rows[1:]) else row[:3] for row in rows])
+    elif query.method == "same":
+        click.echo("No picture of the collection is proven to be this one.", err=True)
     elif client.status().images:
         click.echo("No image matches.", err=True)
     else:
@@ -144,5 +146,8 @@ def _row(hit: "Hit") -> tuple[str, ...]:
         )
         verdict = f"ruled out, −{match.similarity:.0%}: " if match.unwanted else ""
         reasons.append(f"{match.query_region + 1}→region {match.region} ({verdict}{apart})")
+    for ring in hit.place.rings:
+        ends = (min(1, max(0, end(ring.xy[axis::2]))) for end in (min, max) for axis in (0, 1))
+        reasons.append(f"box {','.join(f'{v:.2f}' for v in ends)}{', mirrored' * hit.mirrored}")
     score = f"{hit.score:.3f}" if hit.score else "-"
     return score, hit.image.id, where(hit.image), "; ".join(reasons)

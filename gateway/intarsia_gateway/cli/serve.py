@@ -75,7 +75,7 @@ def serve(
     if listening.grpc_port is None:
         listening = dataclasses.replace(listening, grpc_port=_GRPC_PORTS["catalog"])
     process = Process(listening, connection.wiring())
-    client = connection.client(may_create=True)
+    client = connection.client(may_create=True, originals=listening.originals)
     options.require_known_or_present(client, paths)
     recipe.apply(client, choice, fetches=False)
     followed = following.paths_to_follow(client, paths, unfollow)

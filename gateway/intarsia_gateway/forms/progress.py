@@ -53,6 +53,12 @@ class ProgressBar(Observer):
         elif self._download is not None:
             self._close()
 
+    def working(self, progress: Progress) -> None:
+        self.begun(progress.activity)
+        if progress.total:
+            self._bar = self._bar or _bar(progress.activity, progress.total, "")
+            self._bar.update(progress.done - self._bar.n)
+
     def expect(self, files: int) -> None:
         if self._bar is None:
             self._close()

@@ -198,11 +198,23 @@ def skipped(call: Call) -> pb.ListSkippedResponse:
     return call.catalog.list_skipped(request)
 
 
-@routes.add("GET /api/v1/duplicates", Audience.OWNER, pb.FindDuplicatesResponse, _PAGING, Load.SLOW)
-def duplicates(call: Call) -> pb.FindDuplicatesResponse:
-    """Groups of copies of one picture, each with its best copy first."""
+@routes.add(
+    "GET /api/v1/duplicates",
+    Audience.OWNER,
+    pb.FindDuplicatesResponse,
+    ("kind", "between", *_PAGING),
+    Load.SLOW,
+)
+def duplicates(
+    call: Call, default_size: int = 0, no_wait: bool = False
+) -> pb.FindDuplicatesResponse:
+    """Groups of copies, each with its best first; or the pairs that are alike, or edits."""
     request = pb.FindDuplicatesRequest(
-        page_size=page_size(call), page_token=call.field("page_token")
+        page_size=page_size(call, default_size),
+        page_token=call.field("page_token"),
+        kind=call.field("kind"),
+        between=filter(None, call.fields.get("between", ())),
+        no_wait=no_wait,
     )
     return call.catalog.find_duplicates(request)
 

@@ -20,13 +20,19 @@ _SCALARS: dict[int, Schema] = {
     FieldDescriptor.TYPE_DOUBLE: {"type": "number"},
     FieldDescriptor.TYPE_FLOAT: {"type": "number"},
     FieldDescriptor.TYPE_STRING: {"type": "string"},
+    FieldDescriptor.TYPE_UINT64: {"type": "string", "format": "uint64"},
     FieldDescriptor.TYPE_UINT32: {"type": "integer", "minimum": 0},
 }
 _PARTS = {"query": Query.DESCRIPTOR, "location": Location.DESCRIPTOR}
 _OTHER_INPUTS: dict[str, Schema] = {
     "image": {"type": "string", "format": "binary", "description": "A picture's file."},
     "url": {"type": "string", "description": "A public picture's URL, instead of `image`."},
-    "kind": {"enum": ["failed", "unsupported", "removed"], "description": "Which files."},
+    "kind": {
+        "type": "string",
+        "description": "Skipped files: `failed`, `unsupported` or `removed`. "
+        "Duplicates: `copies`, `alike` or `edits`.",
+    },
+    "between": {"type": "array", "items": {"type": "string"}, "description": "Two folders."},
     "source": {"type": "string", "description": "A source's id."},
     "path": {"type": "string", "contentEncoding": "base64", "description": "A path within it."},
     "descriptors": {"type": "boolean", "description": "Include the descriptors."},

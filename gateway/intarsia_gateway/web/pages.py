@@ -9,7 +9,7 @@ from intarsia_gateway.web.lanes import Load
 from intarsia_gateway.web.site import Audience, Call, Routes
 
 routes = Routes()
-_GRID_SIZE = 96
+_GRID_SIZE, _GROUPS = 96, 50
 
 
 def _grid(call: Call) -> Message:
@@ -49,7 +49,7 @@ def forget(call: Call) -> web.Response:
 
 @routes.add("GET /duplicates", Audience.OWNER, load=Load.SLOW)
 def duplicates(call: Call) -> web.Response:
-    found = api.duplicates(call)
+    found = api.duplicates(call, _GROUPS, no_wait=True)
     return rendering.page(call, "duplicates.html", status=api.status(call), found=found)
 
 

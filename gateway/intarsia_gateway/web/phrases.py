@@ -31,10 +31,6 @@ def name_of(image: Image) -> str:
     return f"Image {image.id[:8]}"
 
 
-def file_size(size: int) -> str:
-    return f"{size / 1e6:.1f} MB" if size >= 10**6 else f"{max(1, round(size / 1e3))} kB"
-
-
 def color_name(color: str) -> str:
     """`#rrggbb` as most people would call it."""
     rgb = [value / 255 for value in bytes.fromhex(color[1:])]

@@ -56,6 +56,9 @@ def search_json(call: Call) -> SearchResponse:
 @routes.add("POST /search", Audience.SEARCHERS)
 def search(call: Call) -> web.Response:
     upload = _uploaded(call)
+    if upload and call.field("part") == "same":
+        same = Query(analysis=upload.analysis, method=methods.SAME, limit=_NAMED_SHOWN)
+        return rendering.page(call, "same.html", hits=api.run_query(call, same).hits)
     query, reply, message = _query(call, upload), None, ""
     queries.validate(query)
     upload_is_lost = bool(call.field("upload")) and not upload

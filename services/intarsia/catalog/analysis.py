@@ -9,7 +9,7 @@ import PIL.Image
 
 from intarsia.domain import rasters
 from intarsia.domain.codes import layout_of
-from intarsia.domain.limits import MAX_WIRE_SIDE
+from intarsia.domain.limits import MAX_WIRE_SIDE, WORKING_SIDE
 from intarsia.errors import InvalidArgument, require
 from intarsia.imaging.decode import Decoded, claimed_size, decode
 from intarsia.imaging.formats import BadImage
@@ -24,10 +24,10 @@ from intarsia.v1.segmentation_pb2 import SegmentRequest
 ONE_REGION = LabelMap(width=1, height=1, labels=b"\1")
 
 
-def decode_field(file: IO[bytes] | bytes, field: str) -> Decoded:
+def decode_field(file: IO[bytes] | bytes, field: str, long_side: int = WORKING_SIDE) -> Decoded:
     """Decode a picture that a request carries; an error names the field."""
     try:
-        return decode(io.BytesIO(file) if isinstance(file, bytes) else file)
+        return decode(io.BytesIO(file) if isinstance(file, bytes) else file, long_side=long_side)
     except BadImage as problem:
         raise InvalidArgument(f"{field}: {problem}") from None
 

@@ -79,7 +79,9 @@ def probes_for(
     return probes, numbers
 
 
-def _parted(regions: Sequence[QueryRegion], masks: Mapping[int, Raster], picture: Callable[[], Image.Image]) -> dict[int, Raster]:
+def _parted(
+    regions: Sequence[QueryRegion], masks: Mapping[int, Raster], picture: Callable[[], Image.Image]
+) -> dict[int, Raster]:
     """New masks where a wanted and a ruled-out one overlap, as a mare and her foal in one region.
 
     Of two points, each keeps what is nearer to it in place and colour. Otherwise the smaller mask
@@ -103,7 +105,11 @@ def _parted(regions: Sequence[QueryRegion], masks: Mapping[int, Raster], picture
 
 def _apart(rgb: Array, at: Point) -> Array:
     """Each pixel's distance from a point."""
-    x, y, (rows, columns) = int(at.x * rgb.shape[1]), int(at.y * rgb.shape[0]), np.indices(rgb.shape[:2])
+    x, y, (rows, columns) = (
+        int(at.x * rgb.shape[1]),
+        int(at.y * rgb.shape[0]),
+        np.indices(rgb.shape[:2]),
+    )
     color = np.median(rgb[max(0, y - 2) : y + 3, max(0, x - 2) : x + 3], axis=(0, 1))
     distances: Array = np.hypot(rows - y, columns - x) / rgb.shape[1]
     distances += np.linalg.norm(rgb - color, axis=2) / _COLOR_SPAN

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from intarsia.catalog import probes
 from intarsia.catalog.analysis import ONE_REGION, Analyser, decode_field, decode_thumbnail
-from intarsia.domain import queries
+from intarsia.domain import methods, queries
 from intarsia.domain.codes import layout_of, layout_within
 from intarsia.errors import InvalidArgument, NotFound, RecipeChanged, require
 from intarsia.imaging.decode import Decoded
@@ -40,6 +40,9 @@ class Search:
         queries.validate(query)
         has_example = query.WhichOneof("example")
         require(not (has_example and self._file), "image", f"is given, and so is {has_example}")
+        if query.method == methods.SAME:
+            require(has_example or self._file, "method", "`same` needs an example picture")
+            return self._the_same()
         is_wanted = any(not region.unwanted for region in query.regions)
         if not (has_example or self._file or is_wanted or query.text):
             if query.marks:
@@ -67,6 +70,20 @@ class Search:
         hits = [Hit(image=image) for image in page.images]
         return SearchResponse(hits=hits, next_page_token=page.next_page_token)
 
+    def _the_same(self) -> SearchResponse:
+        from intarsia.catalog import same
+
+        if self._query.HasField("image_id"):
+            stored = GetRecordsRequest(image_ids=[self._query.image_id], thumbnail=True)
+            self._example = fetch_record(self._matching, stored, "image_id").analysis
+        picture = decode_field(self._file, "image", same.SIDE) if self._file else self._picture
+
+        def search(query: Query) -> SearchResponse:
+            return Search(SearchRequest(query=query), self._analyser, self._matching).run()
+
+        recipe = self._current_recipe()
+        return same.find(self._query, picture, recipe, self._analyser, self._matching, search)
+
     def _by_likeness(self, given: Analysis | None) -> SearchResponse:
         query = self._query
         example = self._example = self._carried(given) if given else self._current_analysis()
@@ -84,7 +101,9 @@ class Search:
             words = DescribeTextRequest(text=text, recipe=recipe)
             return self._analyser.descriptor.describe_text(words)
 
-        found, numbers = probes.probes_for(query.regions, example, layout, describe, describe_text, lambda: self._picture.working)
+        found, numbers = probes.probes_for(
+            query.regions, example, layout, describe, describe_text, lambda: self._picture.working
+        )
         request = RankRequest(query=_without_example(query), recipe=recipe)
         if example:
             request.example.CopyFrom(example.description)

@@ -6,6 +6,7 @@ BTC_SPACES = (
     "rgb", "nrgb", "hsv", "hsi", "xyz", "kekre-luv", "kekre-ycgcb", "ycbcr", "yuv", "yiq",
 )  # fmt: skip
 DEFAULT_SPACE = "kekre-luv"
+SAME = "same"
 BTC_LEVELS = (1, 2, 3, 4)
 
 
@@ -15,14 +16,14 @@ def btc_name(space: str, level: int) -> str:
 
 
 def btc_method(method: str) -> tuple[str, int] | None:
-    """The colour space and level that a method names; None for `auto`."""
-    if method in ("", "auto"):
+    """The colour space and level that a method names; None for any other."""
+    if method in ("", "auto", SAME):
         return None
     if method == "btc":
         return DEFAULT_SPACE, BTC_LEVELS[-1]
     parts = method.split(":")
     if len(parts) != 3 or parts[0] != "btc":
-        raise InvalidArgument(f"method: must be auto, btc or btc:SPACE:LEVEL, not {method!r}")
+        raise InvalidArgument(f"method: must be auto, same, btc or btc:SPACE:LEVEL, not {method!r}")
     require_space(parts[1], "method")
     require(parts[2] in map(str, BTC_LEVELS), "method", "the level must be 1, 2, 3 or 4")
     return parts[1], int(parts[2])

@@ -35,3 +35,9 @@ def removal_in_words(source: Source, removal: Removal) -> str:
     """Such as `*.bak in /photos`, or a removed folder's address."""
     folder = shown(joined(source.root, removal.path))
     return f"{removal.pattern} in {folder}" if removal.pattern else folder
+
+
+def file_size(size: int) -> str:
+    if size < 10**6:
+        return f"{max(1, round(size / 1e3))} kB"
+    return f"{size / 1e6:.1f} MB" if size < 10**9 else f"{size / 1e9:,.1f} GB"

@@ -74,7 +74,7 @@ class _PixelBudget:
 _budget = _PixelBudget(DECODED_PIXEL_BUDGET)
 
 
-def decode(file: IO[bytes], name: str = "") -> Decoded:
+def decode(file: IO[bytes], name: str = "", long_side: int = WORKING_SIDE) -> Decoded:
     """Decode the first frame of a file; BadImage says why that cannot be done."""
     head = file.read(formats.HEAD_BYTES)
     file.seek(0)
@@ -84,7 +84,7 @@ def decode(file: IO[bytes], name: str = "") -> Decoded:
     if format_name == "tiff" and formats.has_raw_suffix(name):
         raise UnsupportedFile(formats.RAW)
     try:
-        return _read(_opened(file, head, format_name), format_name)
+        return _read(_opened(file, head, format_name), format_name, long_side)
     except BadImage:
         raise
     except Image.DecompressionBombError:
@@ -111,6 +111,14 @@ def claimed_size(file: IO[bytes]) -> tuple[int, int] | None:
         return None
     finally:
         file.seek(0)
+
+
+def opened(file: IO[bytes]) -> Image.Image:
+    """The header of a file that `decode` has read."""
+    file.seek(0)
+    head = file.read(formats.HEAD_BYTES)
+    file.seek(0)
+    return _opened(file, head, formats.sniff(head) or "")
 
 
 def _png_size(head: bytes) -> tuple[int, int]:
@@ -140,13 +148,13 @@ def _decoder(format_name: str) -> Callable[[IO[bytes], str], Image.Image]:
     return Image.OPEN[format_name.upper()][0]
 
 
-def _read(image: Image.Image, format_name: str) -> Decoded:
+def _read(image: Image.Image, format_name: str, long_side: int) -> Decoded:
     width, height = image.size
     if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
         raise BadImage(_TOO_LARGE)
     if format_name == "tiff" and _is_camera_raw(image):
         raise UnsupportedFile(formats.RAW)
-    size = fitted(width, height, WORKING_SIDE)
+    size = fitted(width, height, long_side)
     drafted = image.draft(None, size) if format_name == "jpeg" else None
     held = image.width * image.height * _DECODER_COST.get(format_name, 1)
     if "progressive" in image.info:

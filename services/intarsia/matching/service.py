@@ -6,6 +6,7 @@ from intarsia.domain.limits import MAX_PAGE
 from intarsia.errors import RecipeChanged, require, require_range
 from intarsia.matching.collection.calls import CollectionCalls
 from intarsia.matching.collection.intake import Intake
+from intarsia.matching.duplicates.files import PathOf
 from intarsia.matching.duplicates.finder import DuplicateFinder
 from intarsia.matching.ranker import Ranker
 from intarsia.matching.stores import records
@@ -18,11 +19,11 @@ from intarsia.v1.query_pb2 import SearchResponse
 class MatchingService(CollectionCalls):
     """Implements protos/intarsia/v1/matching.proto."""
 
-    def __init__(self, store: Store, book: RecipeBook) -> None:
+    def __init__(self, store: Store, book: RecipeBook, path_of: PathOf) -> None:
         super().__init__(store, book)
         self._intake = Intake(store, self._removals)
         self._ranker = Ranker(store, self._sources)
-        self._duplicates = DuplicateFinder(store, self._sources)
+        self._duplicates = DuplicateFinder(store, self._sources, path_of)
 
     def get_recipes(self, request: pb.GetRecipesRequest) -> pb.Recipes:
         return self._store.recipes()
@@ -75,6 +76,7 @@ class MatchingService(CollectionCalls):
         self._store.recipes()
 
     def close(self) -> None:
+        self._duplicates.close()
         self._store.close()
 
     def _records(self, request: pb.GetRecordsRequest) -> pb.GetRecordsResponse:

@@ -1455,19 +1455,35 @@ class FindDuplicatesRequest(_message.Message):
 
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    BETWEEN_FIELD_NUMBER: _builtins.int
+    NO_WAIT_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """1 to 1,000 groups; default 100."""
     page_token: _builtins.str
     """`next_page_token` of the page before."""
+    kind: _builtins.str
+    """`copies` (default); `alike`, for pairs of which neither is safe to delete; or `edits`, for
+    pairs of versions, such as a picture and its crop.
+    """
+    no_wait: _builtins.bool
+    """If there is work to do, answer soon with `progress` and the groups known before it began."""
+    @_builtins.property
+    def between(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Two folders or starts of URLs: only the groups that have a file in each."""
+
     def __init__(
         self,
         *,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        between: _abc.Iterable[_builtins.str] | None = ...,
+        no_wait: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["between", b"between", "kind", b"kind", "no_wait", b"no_wait", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1475,23 +1491,31 @@ Global___FindDuplicatesRequest: _TypeAlias = FindDuplicatesRequest  # noqa: Y015
 
 @_typing.final
 class DuplicateGroup(_message.Message):
-    """Copies of one picture. Identical files are one image with several locations."""
+    """Copies of one picture, or a pair. Identical files are one image with several locations."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     IMAGES_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    reason: _builtins.str
+    """For copies, why the first is best; for a pair that is alike, why it is no copy."""
+    score: _builtins.float
+    """For edits: the share of their common detail that agrees."""
     @_builtins.property
     def images(self) -> _containers.RepeatedCompositeFieldContainer[Global___Image]:
-        """The copies, best first: most pixels, then largest file."""
+        """The best first. Each has one location for each file that is there, and none for further links."""
 
     def __init__(
         self,
         *,
         images: _abc.Iterable[Global___Image] | None = ...,
+        reason: _builtins.str = ...,
+        score: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["images", b"images"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["images", b"images", "reason", b"reason", "score", b"score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1505,21 +1529,39 @@ class FindDuplicatesResponse(_message.Message):
 
     GROUPS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    TOTAL_ALIKE_FIELD_NUMBER: _builtins.int
+    SPARE_BYTES_FIELD_NUMBER: _builtins.int
+    PROGRESS_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
+    total: _builtins.int
+    """The groups of this kind on all pages."""
+    total_alike: _builtins.int
+    """The pairs that are alike."""
+    spare_bytes: _builtins.int
+    """The bytes that deleting every copy would free."""
     @_builtins.property
     def groups(self) -> _containers.RepeatedCompositeFieldContainer[Global___DuplicateGroup]:
         """The groups."""
+
+    @_builtins.property
+    def progress(self) -> Global___Progress:
+        """With `no_wait`: set while the work goes on. Ask again."""
 
     def __init__(
         self,
         *,
         groups: _abc.Iterable[Global___DuplicateGroup] | None = ...,
         next_page_token: _builtins.str = ...,
+        total: _builtins.int = ...,
+        total_alike: _builtins.int = ...,
+        spare_bytes: _builtins.int = ...,
+        progress: Global___Progress | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["progress", b"progress"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["groups", b"groups", "next_page_token", b"next_page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["groups", b"groups", "next_page_token", b"next_page_token", "progress", b"progress", "spare_bytes", b"spare_bytes", "total", b"total", "total_alike", b"total_alike"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -421,3 +421,41 @@ class RankRequest(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RankRequest: _TypeAlias = RankRequest  # noqa: Y015
+
+@_typing.final
+class Verdict(_message.Message):
+    """What comparing two images has shown, as the ledger keeps it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BEST_FIELD_NUMBER: _builtins.int
+    IS_COPY_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    IS_FINAL_FIELD_NUMBER: _builtins.int
+    RULES_FIELD_NUMBER: _builtins.int
+    best: _builtins.str
+    """The id of the one to put first; empty if they are different pictures."""
+    is_copy: _builtins.bool
+    """True if deleting the other loses nothing."""
+    reason: _builtins.str
+    """As DuplicateGroup.reason."""
+    is_final: _builtins.bool
+    """False if it may change once the originals are in reach."""
+    rules: _builtins.int
+    """The version of the rules that made it."""
+    def __init__(
+        self,
+        *,
+        best: _builtins.str = ...,
+        is_copy: _builtins.bool = ...,
+        reason: _builtins.str = ...,
+        is_final: _builtins.bool = ...,
+        rules: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["best", b"best", "is_copy", b"is_copy", "is_final", b"is_final", "reason", b"reason", "rules", b"rules"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Verdict: _TypeAlias = Verdict  # noqa: Y015

@@ -288,7 +288,9 @@ class Query(_message.Message):
     combine: _builtins.str
     """`all` (default): every region must be matched. `any`: the best one counts."""
     method: _builtins.str
-    """For whole images: `auto` (default), `btc` or `btc:SPACE:LEVEL`."""
+    """For whole images: `auto` (default), `btc` or `btc:SPACE:LEVEL`. Or `same`: only pictures that
+    are proven to be versions of the example, or of what its one box holds.
+    """
     text: _builtins.str
     """What the image should show, in words. Needs the `siglip` model."""
     min_score: _builtins.float
@@ -435,8 +437,12 @@ class Hit(_message.Message):
     IMAGE_FIELD_NUMBER: _builtins.int
     SCORE_FIELD_NUMBER: _builtins.int
     MATCHES_FIELD_NUMBER: _builtins.int
+    PLACE_FIELD_NUMBER: _builtins.int
+    MIRRORED_FIELD_NUMBER: _builtins.int
     score: _builtins.float
     """1 is identical. It does not depend on the rest of the collection. 0 in a search by facts alone."""
+    mirrored: _builtins.bool
+    """With the method `same`: true if the example is mirrored."""
     @_builtins.property
     def image(self) -> _collection_pb2.Image:
         """The image."""
@@ -447,16 +453,22 @@ class Hit(_message.Message):
         that the image clearly holds.
         """
 
+    @_builtins.property
+    def place(self) -> _analysis_pb2.Outline:
+        """With the method `same`: the example's four corners, which may lie outside this image."""
+
     def __init__(
         self,
         *,
         image: _collection_pb2.Image | None = ...,
         score: _builtins.float = ...,
         matches: _abc.Iterable[Global___Match] | None = ...,
+        place: _analysis_pb2.Outline | None = ...,
+        mirrored: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "place", b"place"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "matches", b"matches", "score", b"score"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "matches", b"matches", "mirrored", b"mirrored", "place", b"place", "score", b"score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

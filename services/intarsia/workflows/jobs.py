@@ -23,6 +23,9 @@ class Observer:
     def fetching(self, progress: Progress) -> None:
         """A model is being downloaded or prepared."""
 
+    def working(self, progress: Progress) -> None:
+        """How far a service has come with work of its own."""
+
     def expect(self, files: int) -> None:
         """So many more files are to come."""
 

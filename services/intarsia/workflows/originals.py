@@ -11,9 +11,10 @@ from typing import IO
 from intarsia.domain import locations
 from intarsia.domain.ids import id_of
 from intarsia.domain.locations import lineage
-from intarsia.v1.collection_pb2 import Image, Source
+from intarsia.domain.sources import FOLDER
+from intarsia.v1.collection_pb2 import Image, Location, Source
 from intarsia.workflows.feeding import open_regular
-from intarsia.workflows.local import PathList
+from intarsia.workflows.local import PathList, is_local
 
 _FILE_NAME = "folders"
 
@@ -30,17 +31,22 @@ class Originals:
 
     def paths(self, image: Image, sources: Iterable[Source]) -> Iterator[bytes]:
         """Permitted paths that hold a file of the image's size."""
-        roots = {source.id: source.root for source in sources if source.kind == "folder"}
-        noted = self._indexed.read()
-        for location in image.locations:
-            if location.source not in roots:
-                continue
-            path = os.path.normpath(os.path.join(roots[location.source], location.path))
-            permitted = b"\0" not in path and any(
-                p in noted or p in self._given for p in lineage(path)
-            )
-            if permitted and os.path.isfile(path) and os.path.getsize(path) == image.file_size:
+        every = list(sources)
+        for path in filter(None, (self._permitted(at, every) for at in image.locations)):
+            if os.path.isfile(path) and os.path.getsize(path) == image.file_size:
                 yield path
+
+    def local_path(self, location: Location, sources: Sequence[Source]) -> bytes | None:
+        """The permitted path that a location of this machine stands for, whatever is there now."""
+        own = [source for source in sources if source.id == location.source and is_local(source)]
+        return self._permitted(location, own)
+
+    def _permitted(self, location: Location, sources: Sequence[Source]) -> bytes | None:
+        root = next((s.root for s in sources if s.id == location.source and s.kind == FOLDER), None)
+        if root is None or b"\0" in (path := os.path.normpath(os.path.join(root, location.path))):
+            return None
+        noted = self._indexed.read()
+        return path if any(p in noted or p in self._given for p in lineage(path)) else None
 
     def open(self, image: Image, sources: Iterable[Source]) -> tuple[IO[bytes], str] | None:
         """The original, checked against the image's id, and its file name."""

@@ -23,7 +23,7 @@ def image_named(catalog: Catalog, target: str, removed: bool) -> str | None:
     """The id of the image, or of the removed one, that a target is the id, path or URL of."""
     if is_image_id(target) and not os.path.exists(target):
         return target
-    addresses = {_address(target)}
+    addresses = {address_of(target)}
     if "://" not in target:
         parts = local.parts_under(sources_of(catalog), local.absolute(target))
         addresses |= {shown(joined(source.root, scope)) for source, scope in parts if scope}
@@ -65,7 +65,7 @@ def remove(catalog: Catalog, target: str, undo: bool = False) -> tuple[pb.Remove
             is_done = True
     if not is_done:
         undone = "was not removed by itself; name the folder that was, if any"
-        raise NotFound(f"{_address(target)} {undone if undo else 'is not in the collection'}")
+        raise NotFound(f"{address_of(target)} {undone if undo else 'is not in the collection'}")
     removed.still_at[:] = sorted(set(removed.still_at) - set(removed.addresses))
     return removed, False
 
@@ -104,7 +104,7 @@ def forget_away(catalog: Catalog, target: str | None) -> pb.Removed:
     for source, scope in _parts(catalog, target):
         forgotten.MergeFrom(catalog.forget_away(pb.ForgetAwayRequest(source=source.id, path=scope)))
     if not forgotten.addresses:
-        raise NotFound(f"nothing of {_address(target)} is away; `intarsia status` lists what is")
+        raise NotFound(f"nothing of {address_of(target)} is away; `intarsia status` lists what is")
     return forgotten
 
 
@@ -112,7 +112,7 @@ def _origin_if_url(target: str) -> str:
     return "/".join(target.split("/")[:3]) if "://" in target else target
 
 
-def _address(target: str) -> str:
+def address_of(target: str) -> str:
     return target if "://" in target else shown(local.absolute(target))
 
 

@@ -29,11 +29,22 @@ async function load(id, url, options = {}) {
     byId(focused)?.focus({ preventScroll: id !== "main" });
     say("");
     reflect();
+    lookForOriginal();
     return true;
   } catch {
     if (!signal.aborted) say("The server cannot be reached.");
     return false;
   }
+}
+
+/** After an upload, asks apart whether the very picture is there, so that no result waits for it. */
+async function lookForOriginal() {
+  const place = document.querySelector("#same[data-due]");
+  if (!place) return;
+  place.removeAttribute("data-due");
+  const body = new URLSearchParams({ part: "same", analysis: byId("query").elements.analysis.value });
+  const html = await fetch(searchUrl, { method: "POST", body }).then((response) => response.text(), () => "");
+  place.replaceWith(new DOMParser().parseFromString(html, "text/html").getElementById("same") ?? "");
 }
 
 /** The form's fields, less those that say nothing. */
@@ -241,3 +252,4 @@ if (byId("upload")) {
 addEventListener("popstate", () => location.hash || restore());
 if (byId("query")?.hasAttribute("data-lost") && history.state?.analysis) restore();
 reflect();
+lookForOriginal();

@@ -72,10 +72,3 @@ def cursor_in(token: str) -> Cursor:
     if token and not (0 < cursor.depth < MAX_DEPTH and is_image_id(cursor.image_id)):
         raise InvalidArgument(_WRONG)
     return cursor
-
-
-def offset_in(token: str) -> int:
-    """Where a page of a ranking starts; its token is that number."""
-    if token and not (token.isascii() and token.isdigit() and len(token) < 10):
-        raise InvalidArgument(_WRONG)
-    return int(token or 0)

@@ -82,7 +82,7 @@ def plan_of(aim: Aim, wanted: list[Sought]) -> Plan:
         terms.append(text_term(aim.words, layout, share))
     if aim.picture is not None and picture_part:
         name = layout.auto_feature if wanted else aim.picture_feature
-        terms.append(_whole_term(name, aim.picture, layout, share * picture_part))
+        terms.append(whole_term(name, aim.picture, layout, share * picture_part))
     importance = np.array([sought.asked.importance or 1.0 for sought in wanted])
     importance *= share / (importance.sum() or 1)
     for row, sought in enumerate(wanted):
@@ -102,12 +102,12 @@ def plan_of(aim: Aim, wanted: list[Sought]) -> Plan:
 def text_term(codes: Array, layout: Layout, share: float) -> Term:
     """Words and pictures are never close, so d² counts from the cosine of a perfect caption."""
     name = layout.text_feature
-    term, step = _whole_term(name, codes, layout, share), layout.whole.specs[name].step[0]
+    term, step = whole_term(name, codes, layout, share), layout.whole.specs[name].step[0]
     weights = np.full_like(term.weights, _TEXT_GAIN * step**2)
     return replace(term, weights=weights, slack=_TEXT_GAIN * 2 * (1 - _PERFECT_COSINE))
 
 
-def _whole_term(name: str, codes: Array, layout: Layout, share: float) -> Term:
+def whole_term(name: str, codes: Array, layout: Layout, share: float) -> Term:
     weights = layout.whole.unit[None, layout.whole.slices[name]] ** 2
     return Term(name, _floats([codes]), _floats(weights), np.array([share]))
 

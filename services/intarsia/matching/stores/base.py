@@ -112,6 +112,9 @@ class Store(Protocol):
     def all_ids(self, on_damage: Callable[[str], None]) -> Iterator[list[str]]:
         """Batches of the ids that can be read, oldest first unless there is damage to report."""
 
+    def revision(self) -> object:
+        """Changes whenever an image or its locations do."""
+
     def first_ids(self, key: str, count: int) -> list[str]:
         """The lowest ids of the images that have a part."""
 

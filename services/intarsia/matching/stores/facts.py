@@ -72,6 +72,10 @@ def conditions_of(given: Filter, aliases: Sequence[str] = ()) -> Conditions:
     )
 
 
+def has_address(conditions: Conditions, address: str) -> bool:
+    return any(low <= without_login(address) <= high for low, high in conditions.address_spans)
+
+
 def numbers_of(image: Image) -> dict[str, int]:
     """The numbers and dates by which an image is filtered and sorted."""
     return {

@@ -12,6 +12,8 @@ from intarsia.v1.collection_pb2 import Progress, Removal, SkippedFile, Source
 SOURCES, JOBS, SESSIONS = "source", "job", "session"
 # Removals of folders and patterns; of images; and removals of images that were undone.
 REMOVALS, REMOVED_IMAGES, RESTORED_IMAGES = "removal", "removed", "restored"
+# What comparing two images has shown. No backup holds these.
+VERDICTS = "verdict"
 # Names a group that a damaged store of format 1 could not give.
 LOST = "lost"
 SKIPPED = {

@@ -86,6 +86,10 @@ class Cluster:
         answer = self._answer(index, {"query": query, "size": 0, "track_total_hits": True})
         return int(answer["hits"]["total"]["value"])
 
+    def sum(self, index: str, field: str) -> float:
+        answer = self._answer(index, {"size": 0, "aggs": {"all": {"sum": {"field": field}}}})
+        return float(answer["aggregations"]["all"]["value"])
+
     def scroll(self, index: str, body: Json) -> Iterator[list[Json]]:
         """All the hits of a search, in batches; in order of id unless the body has a sort."""
         body = {"size": _SCROLL_SIZE, "sort": ["id"], **body}

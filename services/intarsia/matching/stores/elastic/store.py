@@ -148,6 +148,9 @@ class ElasticStore:
             [hit["sort"][1] for hit in hits] for hits in self._cluster.scroll(self._images, body)
         )
 
+    def revision(self) -> object:
+        return self.count(), self._cluster.sum(self._images, "_seq_no")
+
     def first_ids(self, key: str, count: int) -> list[str]:
         body = {"query": {"term": {"keys": key}}, "sort": ["id"], "size": count}
         hits = self._cluster.search(self._images, body | {"stored_fields": "_none_"})

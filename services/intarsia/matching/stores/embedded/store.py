@@ -159,6 +159,10 @@ class EmbeddedStore:
     def all_ids(self, on_damage: Callable[[str], None]) -> Iterator[list[str]]:
         return salvage.all_ids(self._database, on_damage)
 
+    def revision(self) -> object:
+        with self._database.reading() as db:
+            return sql.setting(db, "writes")
+
     def first_ids(self, key: str, count: int) -> list[str]:
         has_it = f"NOT {parts.lacks_any([key])}"
         first = f"SELECT id FROM images WHERE {has_it} ORDER BY id LIMIT ?"
