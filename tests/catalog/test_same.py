@@ -80,11 +80,11 @@ def test_the_query_may_be_the_larger_picture_or_a_stored_one(any_store):
 
 
 def test_a_box_chooses_one_picture_of_a_page(photos):
-    page = Image.new("RGB", (1000, 500), "white")
+    page = Image.new("RGB", (1000, 4000), "white")
     page.paste(PHOTOS["chelsea"], (10, 100))
     page.paste(PHOTOS["rocket"].resize((480, 320)), (510, 100))
     for name, x0 in (("chelsea", 0), ("rocket", 0.5)):
-        box = QueryRegion(box=Box(x0=x0, y0=0.15, x1=x0 + 0.5, y1=0.9))
+        box = QueryRegion(box=Box(x0=x0, y0=0.02, x1=x0 + 0.5, y1=0.11))
         assert names(same(photos, page, regions=[box])) == [name]
 
 
@@ -138,3 +138,19 @@ def test_the_terminal_and_the_page_say_whether_it_is_there(store, tmp_path, page
         expect(page.locator("#same.same")).to_be_hidden()
         page.get_by_label("Method").select_option("same")
         expect(page.locator("#results")).to_contain_text("This picture is not in the collection")
+
+
+def test_a_squashed_picture_is_found(photos):
+    assert names(same(photos, PHOTOS["rocket"].resize((224, 224)))) == ["rocket"]
+
+
+def test_a_banner_in_common_proves_nothing(client):
+    def meme(photo):
+        image = Image.new("RGB", (500, 520), "white")
+        text = "When the build is green\nand nobody knows why\nbut it is Friday\nso we ship it"
+        ImageDraw.Draw(image).text((20, 15), text, "black", font_size=36)
+        image.paste(photo.resize((500, 333)), (0, 187))
+        return image
+
+    add(client, {"meme": meme(COFFEE), "cat": PHOTOS["chelsea"].resize((500, 333))})
+    assert names(same(client, meme(PHOTOS["chelsea"]))) == ["cat"]

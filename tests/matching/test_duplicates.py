@@ -14,6 +14,7 @@ from skimage import data
 
 from helpers import Served, add, cli, encoded, scene
 from intarsia.client import Client
+from intarsia.errors import NotFound
 from intarsia.matching.duplicates import grouping, judging
 from intarsia.rpc.paging import pages
 from intarsia.v1.collection_pb2 import FindDuplicatesRequest
@@ -120,6 +121,8 @@ DIFFERENT = {
     "a first page in common": lambda: [pages_of(CAT, COFFEE), pages_of(CAT, ROCKET)],
     "a fade": lambda: [jpeg(dim(CAT.reduce(2), light)) for light in np.linspace(1, 0.05, 300)],
     "a fade without loss": lambda: [dim(CAT.reduce(4), light) for light in np.linspace(1, 0.5, 100)],
+    "depth maps": lambda: [Image.fromarray(np.asarray(p.resize((90, 60)).convert("L")).astype("u2") // 4) for p in (CAT, COFFEE)],
+    "masks": lambda: [p.resize(size).convert("L").point(lambda v: v > 110) for p, size in ((CAT, (90, 60)), (COFFEE, (120, 80)))],
     "a burst": lambda: [jpeg(noisy(COFFEE, n), n, quality=90 - 10 * n) for n in range(3)],
     "a burst within a second": lambda: [jpeg(COFFEE, 0, {ExifTags.Base.SubsecTimeOriginal: f"{n}5"}) for n in range(3)],
     "a burst without times": lambda: [jpeg(noisy(COFFEE, n)) for n in range(3)],
@@ -161,9 +164,11 @@ def test_the_cameras_file_is_best(found, second):
         "enlarged": jpeg(scaled(photo, 2), second),
         "blocky": scaled(photo, 2, Image.Resampling.NEAREST),
         "exported": photo,
+        "lossless": encoded(photo, "WEBP", lossless=True, method=0),
+        "delivered": encoded(photo, "WEBP", quality=100),
     }
     ((best, *copies),) = found(files)
-    assert (best, len(copies)) == ("camera", 6)
+    assert (best, len(copies)) == ("camera", 8)
 
 
 def test_a_soft_original_is_not_taken_for_an_enlargement(found):
@@ -185,7 +190,7 @@ def test_without_originals_only_small_pictures_are_settled(any_store, tmp_path):
     files = {
         "large": jpeg(big := scaled(ROCKET, 2)),
         "less": jpeg(scaled(big, 0.6)),
-        "small": jpeg(big.reduce(4)),
+        "small": jpeg(big.reduce(8)),
     }
     add(any_store, files)
     assert (groups(any_store), groups(any_store, "alike")) == (
@@ -294,7 +299,8 @@ def test_edits_are_pairs_apart_from_copies_and_can_be_kept_to_two_folders(any_st
     ]
     (leak,) = any_store.duplicates("edits", (train, test))
     assert leak.score > 0.8 and leak.images[1].locations[0].address.endswith("test/crop")
-    assert groups(any_store, between=(train, tmp_path / "nowhere")) == []
+    with pytest.raises(NotFound, match="no picture under"):
+        groups(any_store, between=(train, tmp_path / "tset"))
 
 
 def test_the_terminal_and_the_page_say_why_and_how_much(tmp_path, page):
@@ -323,3 +329,57 @@ def test_the_terminal_and_the_page_say_why_and_how_much(tmp_path, page):
         )
         page.get_by_role("link", name="Edited versions").click()
         expect(page.locator(".copies li").last).to_contain_text("crop")
+
+
+def with_exif(tags=(), gps=()):
+    exif = Image.Exif()
+    exif.update(tags)
+    exif.get_ifd(ExifTags.IFD.GPSInfo).update(gps)
+    return {"exif": exif}
+
+
+def cut_out(image):
+    image = image.convert("RGBA")
+    image.paste((255, 255, 255, 0), (0, 0, image.width // 2, image.height))
+    return image
+
+
+@pytest.mark.parametrize(
+    ("options", "tail", "lost"),
+    [
+        (with_exif({ExifTags.Base.XPKeywords: "pet".encode("utf-16-le")}), b"", "keywords"),
+        (with_exif({ExifTags.Base.Artist: "The museum"}), b"", "a credit"),
+        (with_exif(gps={2: (1.0, 2.0, 3.0), 4: (4.0, 5.0, 6.0)}), b"", "the place"),
+        ({"comment": "On the sofa"}, b"", "a caption"),
+        ({"xmp": b'<x xmp:Rating="5"/>'}, b"", "a rating"),
+        ({}, b"ftypmp42", "more after its picture"),
+        ({"comment": "Created with GIMP"}, b"", None),
+    ],
+)
+def test_what_only_the_smaller_file_says_makes_it_no_copy(client, found, options, tail, lost):
+    large = encoded(CAT, "JPEG", **with_exif(gps={2: (7.0, 2.0, 3.0), 4: (4.0, 5.0, 6.0)}))
+    copies = found({"large": large, "small": encoded(CAT.reduce(2), "JPEG", **options) + tail})
+    reasons = [pair.reason for pair in client.duplicates("alike")]
+    assert (len(copies), reasons) == ((0, [f"the second has {lost}"]) if lost else (1, []))
+
+
+def test_a_cut_out_is_no_copy_of_its_flattened_form(found):
+    flat = Image.alpha_composite(Image.new("RGBA", CAT.size, "white"), cut_out(CAT))
+    assert found({"flat": flat, "cut out": cut_out(CAT.reduce(2))}) == []
+
+
+def test_size_tags_never_let_fewer_pixels_win(found):
+    exif, small = Image.Exif(), COFFEE.reduce(3)
+    exif[ExifTags.Base.Make] = "Maker"
+    exif.get_ifd(ExifTags.IFD.Exif).update({0xA002: small.width, 0xA003: small.height})
+    files = {"large": COFFEE, "small": small}
+    assert found({n: encoded(i, "JPEG", exif=exif) for n, i in files.items()}) == [
+        ["large", "small"]
+    ]
+
+
+def test_without_originals_an_enlargement_or_a_re_save_is_never_best(client):
+    small = Image.open(io.BytesIO(first := jpeg(CAT.reduce(3))))
+    add(client, {"first": first, "mirrored": jpeg(ImageOps.mirror(small), quality=99)})
+    add(client, {"enlarged": jpeg(scaled(small, 2))})
+    assert (groups(client), len(groups(client, "alike"))) == ([], 3)

@@ -20,9 +20,15 @@ from intarsia.v1.matching_pb2 import GetRecordsRequest
 from intarsia.v1.query_pb2 import Hit, Query, SearchResponse
 
 # The example is read this large, since a stored picture may be a small part of it.
-SIDE = 640
+_SIDE, _MOST_SIDE = 640, 4096
 _CANDIDATES, _REGIONS = 16, 4
 _GREY_CHROMA = 4
+
+
+def side_for(query: Query) -> int:
+    """The long side at which to decode the example, so that its box is large enough."""
+    shares = (max(r.box.x1 - r.box.x0, r.box.y1 - r.box.y0) or 1 for r in query.regions)
+    return round(min(_MOST_SIDE, _SIDE / next(shares, 1)))
 
 
 def find(
@@ -46,6 +52,7 @@ def find(
         box = query.regions[0].box
         x0, y0, x1, y1 = np.multiply([box.x0, box.y0, box.x1, box.y1], image.size * 2)
         image = image.crop((int(x0), int(y0), int(np.ceil(x1)), int(np.ceil(y1))))
+        image = image.resize(rasters.fitted(*image.size, _SIDE))
     small = replace(picture, working=image.resize(rasters.fitted(*image.size, WORKING_SIDE)))
     (analysis,) = analyser.analyse([small], recipe, with_thumbnails=False, packed=True)
     is_grey = np.ptp(np.asarray(small.working), axis=2).max() <= _GREY_CHROMA

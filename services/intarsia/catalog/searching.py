@@ -76,7 +76,11 @@ class Search:
         if self._query.HasField("image_id"):
             stored = GetRecordsRequest(image_ids=[self._query.image_id], thumbnail=True)
             self._example = fetch_record(self._matching, stored, "image_id").analysis
-        picture = decode_field(self._file, "image", same.SIDE) if self._file else self._picture
+        picture = (
+            decode_field(self._file, "image", same.side_for(self._query))
+            if self._file
+            else self._picture
+        )
 
         def search(query: Query) -> SearchResponse:
             return Search(SearchRequest(query=query), self._analyser, self._matching).run()

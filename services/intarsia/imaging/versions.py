@@ -24,7 +24,9 @@ _LEAST_INLIERS, _INLIER_PIXELS, _MOST_SCALE = 4, 4.0, 8
 _COMPARED_SIDE, _CELL = 256, 12
 # A cell has detail from this spread in grey levels, and agrees from this correlation.
 _DETAIL, _AGREEING = 0.6, 0.7
+_GLANCE = 16, 16
 _REFINEMENTS, _STEPS = 2, 4
+_LEAST_OF_COMMON = 0.5
 _LEAST_CELLS, _LEAST_AGREEMENT, _LEAST_COVER = 12, 0.6, 0.3
 
 
@@ -89,10 +91,19 @@ class View:
 def version_in(query: View, other: View) -> Version | None:
     """Where the query lies in the other picture, if they are proven to be of one."""
     for view in (query, query.mirrored):
-        matrix = _proposed(view.points, other.points)
-        if matrix is not None and (found := _confirmed(view.grey, other.grey, matrix)):
-            return Version(*found, is_mirrored=view is not query)
+        for matrix in (_proposed(view.points, other.points), _stretched(view.grey, other.grey)):
+            if matrix is not None and (found := _confirmed(view.grey, other.grey, matrix)):
+                return Version(*found, is_mirrored=view is not query)
     return None
+
+
+def _stretched(one: Array, other: Array) -> Array | None:
+    """All of one laid on all of the other, as training sets squash them, if a glance agrees."""
+    glances = [cv2.resize(grey, _GLANCE, interpolation=cv2.INTER_AREA) for grey in (one, other)]
+    if cv2.matchTemplate(glances[0], glances[1], cv2.TM_CCOEFF_NORMED).item() < _AGREEING:
+        return None
+    y, x = np.divide(other.shape, one.shape)
+    return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2]])
 
 
 def _proposed(one: Points, other: Points) -> Array | None:
@@ -130,7 +141,8 @@ def _confirmed(query: Array, other: Array, matrix: Array) -> tuple[float, Array]
             return None
         warp = _refined(moving, fixed, warp, agrees)
         agrees, is_common = _agreeing(moving, fixed, warp)
-    if agrees.sum() < _LEAST_CELLS:
+    # Two photos under one banner agree in that alone.
+    if agrees.sum() < max(_LEAST_CELLS, _LEAST_OF_COMMON * is_common.sum()):
         return None
     # Around what agrees there may be a margin and a caption, which are no part of the picture.
     hull = np.zeros(agrees.shape, np.uint8)

@@ -31,7 +31,6 @@ _SPOT_FLOOR, _SPOT_TIMES, _USUAL = 5.0, 4.0, 90
 _SPREAD, _TONE = (0.7, 0.06), (1.6, 0.02)
 _SAMPLE_SIDE, _CELL = 512, 16
 _KINDS = [Image.Resampling[name] for name in ("NEAREST", "BOX", "BILINEAR", "BICUBIC", "LANCZOS")]
-_ENLARGED = 0.96
 
 
 class Agreement(enum.IntEnum):
@@ -62,13 +61,13 @@ def agree(large: Image.Image, small: Image.Image, slack: float = 1.0) -> Agreeme
     first = next(candidates)
     if (excess := _excess(nearest := _planes(first), target) / slack) > _HOPELESS:
         return Agreement.NONE
-    if excess > 1 or (slack == 1 and _stands_out(nearest[0], target[0])):
+    if excess > 1 or (slack <= 1 and _stands_out(nearest[0], target[0])):
         best = min(itertools.chain([first], candidates), key=lambda each: _apart(each, small))
         if best is not first:
             excess = _excess(nearest := _planes(best), target) / slack
         if excess > 1:
             return Agreement.NONE
-        if slack == 1 and _stands_out(nearest[0], target[0]):
+        if slack <= 1 and _stands_out(nearest[0], target[0]):
             return Agreement.BUT_FOR_A_SPOT
     return Agreement.FULL
 
@@ -133,23 +132,28 @@ def _blurred(values: Array, blur: float) -> Array:
     return cv2.GaussianBlur(values, (0, 0), blur)
 
 
+def compressed(image: Image.Image, jpeg: dict[str, Any]) -> Image.Image:
+    """As a JPEG with these options would have it; with none, as it is."""
+    if not jpeg:
+        return image
+    image.save(file := io.BytesIO(), "JPEG", **jpeg)
+    return Image.open(file)
+
+
 def residue(source: Image.Image, made: Image.Image, jpeg: dict[str, Any]) -> Residue:
     """For pictures of one size. `jpeg` is how `made` was compressed; empty if without loss."""
     box = _busiest(made)
     source, made = source.crop(box), made.crop(box)
-    again = source
-    if jpeg:
-        source.save(file := io.BytesIO(), "JPEG", **jpeg)
-        again = Image.open(file)
+    again = compressed(source, jpeg)
     before, after, remade = (np.asarray(i.convert("F")) for i in (source, made, again))
     left = after - remade
     return Residue(_rms(after - before), _rms(remade - before), abs(left.mean()), _rms(left))
 
 
-def is_enlargement(large: Image.Image, small: Image.Image) -> bool:
-    """Whether enlarging the one gives the other more nearly than shrinking does the reverse.
+def own_detail(large: Image.Image, small: Image.Image) -> float:
+    """How far enlarging the smaller misses the larger, over how far shrinking misses the smaller.
 
-    If the larger were the original, enlarging would lack its detail besides.
+    It is under 1 for an enlargement. An original has detail that enlarging would lack besides.
     """
     (x0, y0, x1, y1), (x, y) = _busiest(small), np.divide(large.size, small.size).tolist()
     box = round(x0 * x), round(y0 * y), round(x1 * x), round(y1 * y)
@@ -158,7 +162,7 @@ def is_enlargement(large: Image.Image, small: Image.Image) -> bool:
     around = x0 * x, y0 * y, min(large.width, x1 * x), min(large.height, y1 * y)
     up = min(_apart(own, small.resize(own.size, kind, within)) for kind in _KINDS)
     down = min(_apart(lesser, large.resize(lesser.size, kind, around)) for kind in _KINDS)
-    return up <= _ENLARGED * down
+    return up / max(down, 1e-6)
 
 
 def _apart(one: Image.Image, other: Image.Image) -> float:

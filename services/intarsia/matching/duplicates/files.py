@@ -24,7 +24,7 @@ class Files:
         """
         on_disk: dict[object, Location] = {}
         unseen = Image()
-        for location in sorted(image.locations, key=lambda location: location.is_link):
+        for location in sorted(image.locations, key=_first_made):
             if location.away or not (path := self._path_of(location, self._sources)):
                 unseen.locations.append(location)
             elif status := _status(path, location, image):
@@ -51,6 +51,12 @@ class Files:
             return open(path, "rb") if path and os.path.isfile(path) else None
         except OSError:
             return None
+
+
+def _first_made(location: Location) -> tuple[bool, str, int]:
+    """Of identical files, the oldest; and a name before its "Copy of"."""
+    modified = "".join(stamps.likeness_in(location.stamp)[1:])
+    return location.is_link, modified.zfill(20), len(os.path.basename(location.path))
 
 
 def _status(path: bytes, location: Location, image: Image) -> os.stat_result | None:

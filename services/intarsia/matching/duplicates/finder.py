@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from intarsia.domain import context
 from intarsia.domain.copies import spare_bytes
-from intarsia.errors import require
+from intarsia.errors import NotFound, require
 from intarsia.matching.collection import page_tokens
 from intarsia.matching.collection.sources import Sources
 from intarsia.matching.duplicates.files import PathOf
@@ -75,9 +75,14 @@ class DuplicateFinder:
             _Question(first, second, kind == EDITS),
             page_tokens.position_in(request.page_token),
         )
+        for folder, side in zip(request.between, question[:2], strict=False):
+            if not self._store.listing(side, "indexed", None, 1):
+                raise NotFound(f"between: the collection has no picture under {folder[:200]}")
         before = answer = self._answers.get(question)
         if answer and (after or answer.revision == self._revision()):
             response, is_intact = self._page_of(answer, question, kind, after, size)
+            if after and not (is_intact and answer.revision == self._revision()):
+                self._surveying(question)
             if after or is_intact:
                 return response
         while (answer := self._answers.get(question)) is before:

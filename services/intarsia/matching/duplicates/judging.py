@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image as Pillow
+from PIL import ImageChops
 
-from intarsia.domain.limits import DECODED_PIXEL_BUDGET
+from intarsia.domain.limits import DECODED_PIXEL_BUDGET, WORKING_SIDE
 from intarsia.imaging.decode import decode
 from intarsia.imaging.formats import BadImage
 from intarsia.imaging.traits import Traits, traits_of
@@ -20,13 +21,17 @@ from intarsia.v1.collection_pb2 import Image
 from intarsia.v1.matching_pb2 import Verdict
 
 _MOST_SIDE = 10_000
-# A thumbnail holds all that matters of a picture up to this side.
-_SETTLED_SIDE = 512
+# A thumbnail holds all of a picture up to this side, and shows if a larger one is made from it.
+_SETTLED_SIDE = 0.9 * WORKING_SIDE
 # Thumbnails only refute at this much of the tolerance, since they were compressed once more.
 _THUMBNAIL_SLACK = 2.0
+# From this range of levels, the whole tolerance applies to a picture without loss.
+_FULL_RANGE = 24
 _WAYS_TRIED, _WAY_MARGIN = 4, 0.5
+# Of `own_detail`: below one, an enlargement; above the other, surely none even by thumbnails.
+_ENLARGED, _REDUCED = 0.96, 1.15
 # Grey levels by which two decoders, or two roundings, differ.
-_ROUNDING, _BIAS = 0.5, 0.12
+_ROUNDING, _BIAS, _CLEARLY_POORER = 0.5, 0.12, 2.0
 # Pictures past this many pixels are compared one pair at a time.
 _LARGE = DECODED_PIXEL_BUDGET // 32
 _one_at_a_time = threading.Lock()
@@ -65,7 +70,8 @@ class Judge:
                 return verdict
         agreement = max(_agree(first, second, way, 1) for way in ways)
         is_safe = self._files.is_on_disk(large) or not self._files.is_on_disk(small)
-        if agreement == Agreement.FULL and is_safe and _thumbnails_settle(large, small):
+        is_settled = agreement == Agreement.FULL and is_safe and _thumbnails_settle(large, small)
+        if is_settled and comparing.own_detail(first, turning.turned(second, ways[0])) > _REDUCED:
             return _copy(large, _why_larger(large, small))
         return _alike(large, "an original is out of reach") if agreement else Verdict()
 
@@ -104,20 +110,35 @@ def _thumbnails_settle(large: Image, small: Image) -> bool:
     """Other formats may hold pages, frames or transparency that a thumbnail does not show."""
     is_plain = small.format in ("jpeg", "bmp") or small.format == large.format == "png"
     loses_date = small.HasField("taken") and not large.HasField("taken")
-    is_shown = max(small.width, small.height) <= _SETTLED_SIDE
-    is_as_large = sorted((large.width, large.height)) == sorted((small.width, small.height))
-    # A frame of a series differs from the next by less than a thumbnail's own compression.
-    may_be_frame = (
-        is_as_large and large.format == small.format and not small.file_size < 0.8 * large.file_size
+    side = max(small.width, small.height)
+    return (
+        is_plain
+        and not loses_date
+        and side <= min(_SETTLED_SIDE, 0.9 * max(large.width, large.height))
     )
-    return is_plain and is_shown and not loses_date and not may_be_frame
 
 
 def _by_originals(large: _Side, small: _Side, ways: list[turning.Way]) -> Verdict:
-    has_a_spot = False
+    has_a_spot, slack = False, 1.0
+    if large.traits.is_lossless and small.traits.is_lossless:
+        # Such as masks, whose few levels all mean something.
+        levels = np.ptp(np.asarray(small.pixels.getextrema()), axis=1).max()
+        slack = min(1, max(1, levels) / _FULL_RANGE)
     for way in ways:
         laid = small._replace(pixels=turning.turned(small.pixels, way))
-        if (agreement := comparing.agree(large.pixels, laid.pixels)) == Agreement.FULL:
+        agreement = comparing.agree(large.pixels, laid.pixels, slack)
+        if agreement == Agreement.BUT_FOR_A_SPOT and large.pixels.size == laid.pixels.size:
+            # Harsh compression of a drawing leaves spots too, but ones that can be foreseen.
+            agreement = (
+                max(
+                    comparing.agree(
+                        comparing.compressed(one.pixels, other.traits.jpeg), other.pixels
+                    )
+                    for one, other in ((large, laid), (laid, large))
+                )
+                or agreement
+            )
+        if agreement == Agreement.FULL:
             return _which_to_keep(large, laid)
         has_a_spot |= agreement == Agreement.BUT_FOR_A_SPOT
     return _alike(large.image, "they differ in a small spot") if has_a_spot else Verdict()
@@ -144,7 +165,7 @@ def _which_to_keep(large: _Side, small: _Side) -> Verdict:
 
 def _adds_only_bytes(large: _Side, small: _Side) -> bool | None:
     """Whether the larger file is the smaller one saved again. None if neither is the other."""
-    if large.pixels == small.pixels:
+    if not ImageChops.difference(large.pixels, small.pixels).getbbox():
         is_one_encoding = large.image.format == small.image.format
         return _has_more(small, large) or not (is_one_encoding or _has_more(large, small))
     if large.traits.is_lossless and small.traits.is_lossless:
@@ -167,16 +188,21 @@ def _adds_only_bytes(large: _Side, small: _Side) -> bool | None:
         is_exact = up.actual <= 1.1 * up.expected + _ROUNDING / 3
         if _has_more(small, large) or (is_exact and not is_reverse and not _has_more(large, small)):
             return True
+    if down and small.traits.jpeg and not up and large.image.format != "heic":
+        # Formats for delivery, unless the JPEG is clearly poorer or was made from this very file.
+        is_source = down.unexplained < down.actual / 3
+        if not is_source if large.traits.has_palette else down.actual <= _CLEARLY_POORER:
+            return not _has_more(large, small)
     # Another encoder's loss cannot be foreseen, so there only the sizes tell a series apart.
     is_unknown = not down and not proposing.may_be_series(large.image, small.image)
     return False if is_up or is_down or is_unknown else None
 
 
 def _is_enlarged(large: _Side, small: _Side) -> bool:
-    if large.traits.is_cameras != small.traits.is_cameras:
-        return small.traits.is_cameras
+    if large.traits.is_cameras and not small.traits.is_cameras:
+        return False
     is_whole = large.pixels.width * large.pixels.height == _bulk(large.image)[0]
-    return is_whole and comparing.is_enlargement(large.pixels, small.pixels)
+    return is_whole and comparing.own_detail(large.pixels, small.pixels) < _ENLARGED
 
 
 def _has_more(one: _Side, other: _Side) -> bool:
@@ -185,8 +211,8 @@ def _has_more(one: _Side, other: _Side) -> bool:
 
 def _lost_with(deleted: _Side, kept: _Side) -> str:
     """In words: something besides pixels that only the deleted one has."""
-    if deleted.traits.frames > 1:
-        return "further pages or frames"
+    if deleted.traits.unseen:
+        return deleted.traits.unseen
     if deleted.image.HasField("taken") and not kept.image.HasField("taken"):
         return "the date"
     return min((name for name, _ in deleted.traits.extras - kept.traits.extras), default="")
