@@ -75,7 +75,8 @@ def test_the_recipe_without_models_keeps_its_quality():
     options = (
         "--recipe default --skip-class horse --skip-class mountain --method point --method box"
     )
-    point, box = results(shared("msrc"), *options.split()).values()
+    point, box, without = results(shared("msrc"), *options.split(), "--method", "without").values()
+    assert without["right"] >= 0.38
     assert (point["queries"], point["located precision"] >= 0.45) == (1393, True)
     assert box["image precision"] >= 0.9 * point["image precision"]
 
@@ -84,8 +85,18 @@ def test_the_recipe_without_models_keeps_its_quality():
 def test_the_defaults_keep_their_quality(tmp_path, monkeypatch):
     monkeypatch.delenv("INTARSIA_MODEL")
     assert results(shared("wang"), "--method", "auto")["auto"]["mAP"] >= 0.95
-    options = "--skip-class horse --skip-class mountain --method point --method box --method text"
-    point, box, text = results(shared("msrc"), *options.split()).values()
+    options = [
+        f"--method={m}" for m in ("point", "box", "text", "thing", "without", "marks", "rare")
+    ]
+    skipped = ["--skip-class", "horse", "--skip-class", "mountain"]
+    point, box, text, thing, without, marks, rare = results(
+        shared("msrc"), *options, *skipped
+    ).values()
+    assert (thing["located precision"] >= 0.85, thing["crossover"] >= 0.90) == (True, True)
+    assert without["right"] >= 0.81
+    assert 1 - marks["next, marked"] <= (1 - marks["next, unmarked"]) * 2 / 3
+    # One more or fewer of the 126 pictures is 0.008, and processors round the models differently.
+    assert rare["found as a thing"] >= rare["found as text"] - 0.05
     assert point["located precision"] >= 0.88
     assert point["click overlap"] >= 0.68
     assert box["image precision"] >= 0.93
