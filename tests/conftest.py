@@ -1,5 +1,6 @@
 import os
 import secrets
+import signal
 import tempfile
 from pathlib import Path
 
@@ -19,6 +20,8 @@ for name in [name for name in os.environ if name.startswith("INTARSIA_")]:
     del os.environ[name]
 # Only the tests that ask for a model get one.
 os.environ["INTARSIA_MODEL"] = "none"
+# A run in the background ignores Ctrl-C, and the programs that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_sessionstart(session):

@@ -120,6 +120,7 @@ def test_what_same_cannot_do_is_named(photos):
         same(photos, COFFEE, regions=[at(0.5, 0.5)])
 
 
+@pytest.mark.slow
 def test_the_terminal_and_the_page_say_whether_it_is_there(store, tmp_path, page):
     COFFEE.crop(CROP).save(clipping := tmp_path / "clipping.jpg")
     Image.fromarray(data.camera()).save(absent := tmp_path / "absent.jpg")

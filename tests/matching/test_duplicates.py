@@ -137,7 +137,15 @@ def test_different_pictures_are_no_copies(found, make):
 
 @pytest.mark.parametrize(
     "original",
-    [CAT, ROCKET, dim(COFFEE, 0.06), stars(0), invoice("1.00"), circle(True)],
+    [
+        CAT,
+        ROCKET,
+        dim(COFFEE, 0.06),
+        *(
+            pytest.param(large, marks=pytest.mark.slow)
+            for large in (stars(0), invoice("1.00"), circle(True))
+        ),
+    ],
     ids=["cat", "rocket", "dark", "stars", "invoice", "drawing"],
 )
 def test_every_kind_of_copy_is_grouped_with_the_original_first(found, original):
@@ -303,6 +311,7 @@ def test_edits_are_pairs_apart_from_copies_and_can_be_kept_to_two_folders(any_st
         groups(any_store, between=(train, tmp_path / "tset"))
 
 
+@pytest.mark.slow
 def test_the_terminal_and_the_page_say_why_and_how_much(tmp_path, page):
     files = {
         "camera": jpeg(CAT, 5),

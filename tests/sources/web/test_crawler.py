@@ -385,4 +385,4 @@ def test_crawl_every_goes_on_and_follows_changes(site, tmp_path):
             eventually(lambda: addresses(client, site.url) == ["b.jpg"])
         finally:
             crawler.send_signal(signal.SIGINT)
-        assert crawler.wait() == 130
+        assert crawler.wait(60) == 130
