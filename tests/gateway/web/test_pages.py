@@ -294,10 +294,11 @@ def test_back_shows_nothing_private_after_signing_out(browser, scenes):
         for path in (*visited, "/"):
             assert page.goto(server.url + path).status == 200
         page.get_by_role("button", name="Sign out").click()
+        page.get_by_label("Token").wait_for()
         for _ in visited:
             page.go_back()
             expect(page.locator("body")).to_contain_text(re.compile("Sign in|UNAUTHENTICATED"))
-            assert str(scenes) not in page.content()
+            expect(page.locator("html")).not_to_contain_text(str(scenes))
 
 
 def test_marks_change_the_results_and_live_in_the_url(served, page):

@@ -10,6 +10,7 @@ from intarsia.matching.stores.elastic.cluster import Cluster, Json
 from intarsia.matching.stores.elastic.settings import ElasticSettings
 
 RECIPES_ID = "recipes"
+_STARTING = "5s"
 _META = {"application": "intarsia", "format_version": FORMAT_VERSION}
 _IMAGES_SETTINGS = {
     # Every write refreshes; nothing is left for a timer to do.
@@ -55,6 +56,13 @@ def create(cluster: Cluster, settings: ElasticSettings, shape: Json, with_aliase
             )
         if not version_of(cluster, name):
             raise cluster.fault(f"cannot create {name}: {answer.get('error', {}).get('reason')}")
+    # Only its creator has waited for an index to start. A user who may not ask goes on at once.
+    with cluster.client() as client:
+        client.options(ignore_status=(403, 408)).cluster.health(
+            index=list(map(concrete, aliases(settings))),
+            wait_for_no_initializing_shards=True,
+            timeout=_STARTING,
+        )
 
 
 def add_fields(cluster: Cluster, index: str, layouts: Sequence[Layout]) -> None:
