@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import numpy as np
 import pytest
@@ -85,10 +86,11 @@ def test_a_thing_can_be_ruled_out(layouts):
 def test_any_takes_the_best_of_things_clicks_and_paint(layouts):
     (wall,) = (i.id for i in layouts.images() if i.locations[0].address.endswith("/brick wall.jpg"))
     regions = [thing("cat"), at(0.5, 0.5), QueryRegion(paint=Paint(color="#101018"))]
-    alone = [
-        {h.image.id: h.score for h in layouts.search(Query(image_id=wall, regions=[r])).hits}
-        for r in regions
+    queries = [
+        Query(regions=regions[:1]),
+        *(Query(image_id=wall, regions=[r]) for r in regions[1:]),
     ]
+    alone = [{hit.image.id: hit.score for hit in layouts.search(q).hits} for q in queries]
     query = Query(image_id=wall, regions=regions, combine="any", limit=5)
     hits = [hit for page in pages(layouts.search, query) for hit in page.hits]
     assert sorted(hit.image.id for hit in hits) == sorted(alone[0])
@@ -148,6 +150,7 @@ def test_words_are_typed_and_dragged_to_their_places(stored, page):
             )
             page.mouse.up()
         expect(first).to_have_text("cat over brick wall.jpg")
+        expect(page).to_have_url(re.compile("p:a.cat="))
         page.reload()
         expect(first).to_have_text("cat over brick wall.jpg")
         expect(page.locator(".words text.placed")).to_have_count(2)
