@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
-from bench import NO_MODEL, Bench, Deployment, command, seconds
+from bench import NO_MODEL, Bench, Deployment, command, median, seconds
 from intarsia.client import Client
 from intarsia.v1.collection_pb2 import FindDuplicatesRequest
 
@@ -111,11 +111,16 @@ def paging(bench: Bench):
         ):
             first = seconds(lambda: next(client.duplicates()))
             page = client.catalog.find_duplicates(FindDuplicatesRequest(page_size=50))
-            second = seconds(
-                lambda: running.http.call("GET", f"/duplicates?page_token={page.next_page_token}")
-            )
+            second = [
+                median(lambda url: running.http.call("GET", url), [first_url, *[later] * 5])
+                for first_url in ("/duplicates", "/api/v1/duplicates?page_size=50")
+                for later in [
+                    f"{first_url.partition('?')[0]}?page_size=50&page_token={page.next_page_token}"
+                ]
+            ]
+        yield f"among {size:,} images: the first search", f"{first:.1f} s", ""
         yield (
-            f"among {size:,} images: the first search; a second page of 50 groups",
-            f"{first:.1f} s; {1000 * second:.0f} ms",
+            "a second page of 50 groups: as HTML / JSON",
+            f"{second[0]:.0f} / {second[1]:.0f} ms",
             "",
         )

@@ -198,7 +198,9 @@ def play(world, steps):
         world.client.close()
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize(
+    "seed", [*range(16), *(pytest.param(n, marks=pytest.mark.slow) for n in range(16, 30))]
+)
 def test_nothing_is_lost_and_nothing_returns(tmp_path, seed):
     steps = STEPS if seed % 2 else [s for s in STEPS if s not in ("exclude", "remove")]
     play(World(tmp_path, Client.open(tmp_path / "store"), seed), [*steps, "restore_elsewhere"])
