@@ -3,7 +3,7 @@
     python benchmarks/generate.py PHOTOS --images 1000000 (--data DIR | --elasticsearch URL)
 
 Each photo and some crops of it are analysed. Every made-up image is one of those with noise on its
-codes, its own facts and location, and a 48-pixel thumbnail. Query it with other photos.
+codes, its own facts, location, price and category, and a 48-pixel thumbnail. Query it with other photos.
 The recipe is the default one without models.
 """
 
@@ -113,6 +113,8 @@ def jitter(store: Store, real: list[Stored], count: int, writers: int = 1) -> No
             image.taken.FromSeconds(int(random.integers(10**9, 17 * 10**8)))
             image.indexed.FromSeconds(17 * 10**8 + number)
             image.locations.add(source="made-up", path=path.encode(), address=f"/made-up/{path}")
+            price, category = round(random.uniform(0, 1000), 2), f"kind {random.integers(10)}"
+            image.locations[0].facts.fields.update({"price": price, "category": category})
             parts = real[pick].parts | layout.split(codes)
             change.puts.append(Stored(image, parts, real[pick].thumbnail))
         store.apply(change)

@@ -23,6 +23,7 @@ from generate import opened
 from intarsia import recipes
 from intarsia.v1.analysis_pb2 import Pixels
 from intarsia.v1.segmentation_pb2 import SegmentRequest
+from made_files import xmp
 from nginx import served_by_nginx
 
 COPIES = 5
@@ -122,15 +123,22 @@ def large_files(bench: Bench):
 
 
 def rescan(bench: Bench):
-    with bench.scratch() as data:
-        folder = bench.tiny_files(100_000)
-        arguments = "index", folder, "--data", data
-        command(*arguments, *NO_MODEL)
-        walk = "import os, sys\nfor top, _, names in os.walk(sys.argv[1]):\n for n in names: os.stat(os.path.join(top, n))"
-        bare = median(lambda _: subprocess.run([sys.executable, "-c", walk, folder]), range(6))
-        ours = median(lambda _: command(*arguments), range(6))
+    walk = "import os, sys\nfor top, _, names in os.walk(sys.argv[1]):\n for n in names: os.stat(os.path.join(top, n))"
+    described = bench.tiny_files(50_000)
+    for picture in described.rglob("*.bmp"):
+        picture.with_suffix(".xmp").write_bytes(xmp(attributes='xmp:Rating="3"'))
+    for name, folder in (
+        ("files", bench.tiny_files(100_000)),
+        ("files, half of them sidecars", described),
+    ):
+        with bench.scratch() as data:
+            command(*(arguments := ("index", folder, "--data", data)), *NO_MODEL)
+            bare = median(
+                lambda _, f=folder: subprocess.run([sys.executable, "-c", walk, f]), range(6)
+            )
+            ours = median(lambda _, a=arguments: command(*a), range(6))
         yield (
-            "rescan of 100,000 files, whole process",
+            f"rescan of 100,000 {name}, whole process",
             f"{ours:.0f} ms",
             f"{ours / bare:.1f}× a bare walk, {bare:.0f} ms",
         )

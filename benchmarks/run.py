@@ -4,7 +4,7 @@
     python benchmarks/run.py DATA --only release --against CHECKOUT
 
 DATA holds wang/, msrc/, bsds500-val/images/ and formats/cameras/. Run it on an idle Linux machine.
-Only `models`, `things`, `clippings` and `detail` use the pretrained models; the rest measure `--model none`.
+Only `models`, `things`, `clippings`, `data-work` and `detail` use the pretrained models; the rest measure `--model none`.
 """
 
 import argparse
@@ -13,15 +13,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "scripts"))
+sys.path += [str(Path(__file__).resolve().parents[1] / name) for name in ("scripts", "tests")]
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import catalogue
 import clippings
 import clustered
 import copies
 import detail
+import formats
 import indexing
 import interfaces
 import models
@@ -39,6 +41,10 @@ SECTIONS = {
     "scan": searching.against_faiss,
     "load": searching.under_load,
     "page": searching.slider,
+    "zip": searching.archive,
+    "filters": catalogue.filters,
+    "data-work": catalogue.data_work,
+    "formats": formats.speed,
     "duplicates": copies.quality,
     "time-lapse": copies.time_lapse,
     "duplicates-pages": copies.paging,

@@ -5,11 +5,12 @@ import shutil
 import statistics
 import subprocess
 import time
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from bench import INTARSIA, Bench, Deployment, Http, median, seconds, timings
+from bench import INTARSIA, NO_MODEL, Bench, Deployment, Http, command, median, seconds, timings
 from generate import LAYOUT, opened
 from intarsia.client import Client, Query, at
 from intarsia.domain.codes import REGIONS
@@ -158,7 +159,7 @@ def slider(bench: Bench):
     from playwright.sync_api import sync_playwright
 
     move = """async value => {
-        const [old, slider] = [document.getElementById("results"), document.querySelector("[name='w.color']")];
+        const [old, slider] = [document.getElementById("results"), document.querySelector("[name='w.color'][type=range]")];
         const start = performance.now();
         slider.value = value;
         slider.dispatchEvent(new Event("input", {bubbles: true}));
@@ -184,3 +185,28 @@ def slider(bench: Bench):
             f"{statistics.median(times):.0f} ms",
             f"90th percentile {np.percentile(times, 90):.0f} ms",
         )
+
+
+def archive(bench: Bench):
+    with bench.scratch() as scratch:
+        (photos := scratch / "photos").mkdir()
+        for number, path in enumerate(bench.photos):
+            (photos / f"{number}.jpg").write_bytes(path.read_bytes() + bytes(2_000_000))
+        command("index", photos, *NO_MODEL, "--data", scratch / "data")
+        with Deployment("--data", scratch / "data") as running:
+            with Client.connect(running.wait_for().grpc) as client:
+                ids = [image.id for image in client.images()]
+                list(client.duplicates())
+            server, url = (
+                running.processes["serve"],
+                f"http://127.0.0.1:{running.port}/selection.zip",
+            )
+            before, start, size, most = server.memory_info().rss, time.perf_counter(), 0, 0
+            with urllib.request.urlopen(url, f"picked={'+'.join(ids)}".encode()) as reply:
+                while piece := reply.read(2**24):
+                    size, most = size + len(piece), max(most, server.memory_info().rss)
+            yield (
+                f"a ZIP of {len(ids):,} originals, {size / 1e9:.1f} GB",
+                f"{time.perf_counter() - start:.1f} s",
+                f"the server grew by {(most - before) / 1e6:.0f} MB",
+            )

@@ -18,6 +18,7 @@ TEST_CLUSTER = os.environ.get("INTARSIA_TEST_ELASTICSEARCH")
 # No test may read the developer's settings or reach their collection.
 for name in [name for name in os.environ if name.startswith("INTARSIA_")]:
     del os.environ[name]
+os.environ["no_proxy"] = "127.0.0.1,localhost"
 # Only the tests that ask for a model get one.
 os.environ["INTARSIA_MODEL"] = "none"
 # A run in the background ignores Ctrl-C, and the programs that tests interrupt would inherit that.
@@ -103,14 +104,28 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A page on which any console error, script error or dialog fails the test."""
-    page = browser.new_page(viewport={"width": 1300, "height": 900})
+    rights = ["clipboard-read", "clipboard-write"]
+    size = {"width": 1300, "height": 900}
+    yield from _watched(
+        browser.new_page(viewport=size, permissions=rights, ignore_https_errors=True)
+    )
+
+
+@pytest.fixture
+def phone(browser):
+    size = {"width": 390, "height": 720}
+    yield from _watched(browser.new_page(viewport=size, has_touch=True, is_mobile=True))
+
+
+def _watched(page):
     page.faults = []
     page.on("console", lambda m: m.type == "error" and page.faults.append(m.text))
     page.on("pageerror", lambda error: page.faults.append(error))
     page.on("dialog", lambda dialog: page.faults.append(dialog.message))
     yield page
-    assert page.faults == []
     page.close()
+    # A page that follows its server may outlive that by a moment.
+    assert [fault for fault in page.faults if "ERR_CONNECTION" not in str(fault)] == []
 
 
 @pytest.fixture

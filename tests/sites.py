@@ -22,6 +22,7 @@ class Site(contextlib.AbstractContextManager):
 
     def __init__(self):
         self.paths, self.log, self.agents = {}, [], set()
+        self.headers = {}
         site = self
 
         class Handler(http.server.BaseHTTPRequestHandler):
@@ -37,6 +38,7 @@ class Site(contextlib.AbstractContextManager):
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
 
     def answer(self, request):
+        self.headers[request.path] = request.headers
         # The log as it is now: a slow answer must not land in one that a test has begun since.
         log, reply = self.log, self.paths.get(request.path, self.paths.get("*", Reply(status=404)))
         reply = reply(request.path) if callable(reply) else reply

@@ -7,19 +7,29 @@ Every method raises the errors of `intarsia.errors`.
 """
 
 import contextlib
-import io
+import dataclasses
+import functools
 import itertools
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, TYPE_CHECKING, Self
 
 import platformdirs
 
+from intarsia.compute import cores
+from intarsia.domain.fields import struct_of, tidy, where
+from intarsia.domain.ids import is_image_id
+from intarsia.domain.items import location_of
 from intarsia.domain.limits import CHUNK_BYTES, MAX_PAGE
+from intarsia.domain.locations import place_of_item, shown
+from intarsia.errors import IntarsiaError, require
 from intarsia.rpc.contracts import Access
 from intarsia.rpc.paging import pages
+from intarsia.rpc.protocols import Catalog
+from intarsia.sources.tables.rules import TableRules
 from intarsia.sources.web.rules import CrawlRules
 from intarsia.v1 import collection_pb2 as pb
 from intarsia.v1.analysis_pb2 import Point, Recipe
@@ -28,26 +38,35 @@ from intarsia.v1.catalog_pb2 import (
     GetImageRequest,
     ImageView,
     IndexResponse,
+    PutItemRequest,
     SearchRequest,
 )
-from intarsia.v1.collection_pb2 import Filter, Location
+from intarsia.v1.collection_pb2 import Condition, Filter, Item, Location
 from intarsia.v1.query_pb2 import Mark, Query, QueryRegion, SearchResponse, Thing
 from intarsia.wiring import Services, Wiring
-from intarsia.workflows import backup, known, reindexing, removal
+from intarsia.workflows import backup, known, notebooks, reindexing, removal
 from intarsia.workflows.feeding import File, Report, feed
+from intarsia.workflows.items import put_with_picture
 from intarsia.workflows.jobs import SCANNING, Job, Observer
 from intarsia.workflows.local import absolute
 from intarsia.workflows.models import REINDEXING, Models
 from intarsia.workflows.originals import Originals
+from intarsia.workflows.pictures import Picture, opened
+from intarsia.workflows.rows import rows
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from intarsia.sources.tables.loading import TableReport
+    from intarsia.workflows.arrays import VectorBatch
 
 __all__ = [
-    "Client", "CrawlRules", "File", "Filter", "Location", "Mark", "Query", "QueryRegion", "at",
-    "thing",
+    "Client", "Condition", "CrawlRules", "File", "Filter", "Item", "Location", "Mark", "Picture",
+    "Query", "QueryRegion", "TableRules", "at", "rows", "thing", "where",
 ]  # fmt: skip
 
 PathLike = str | os.PathLike[str]
-# A picture: its path, its bytes, or an open file.
-Picture = PathLike | bytes | IO[bytes]
 
 _INLINE_BYTES = 16 * CHUNK_BYTES
 
@@ -81,6 +100,7 @@ class Client:
     def __init__(self, wiring: Wiring) -> None:
         self.services = Services(wiring)
         self.catalog = self.services.catalog
+        self._reach = notebooks.Reach(self.catalog, functools.partial(_reopened, wiring))
         self.data = wiring.data
         self.models = Models(self.catalog, Originals(self.data))
         # A server gives its own pictures their words, whoever has added them.
@@ -104,13 +124,17 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        self._reach.catalog = None
         self.services.close()
 
     def search(self, query: Query | None = None, image: Picture | None = None) -> SearchResponse:
         """Run a query, with `image` as its example if one is given."""
+        problem = f"must be a Query, not {type(query).__name__}; give a picture as `image`"
+        require(query is None or isinstance(query, Query | dict), "query", problem)
+        notebooks.offer(self._reach)
         request = SearchRequest(query=query)
         if image is not None:
-            with _opened(image) as file:
+            with opened(image) as file:
                 head = file.read(_INLINE_BYTES)
                 if 0 < len(head) < _INLINE_BYTES:
                     request.image = head
@@ -119,9 +143,53 @@ class Client:
                     request.query.analysis.CopyFrom(view.analysis)
         return self.catalog.search(request)
 
+    def search_many(
+        self,
+        queries: Query | Iterable[Query] | None = None,
+        images: Iterable[Picture] | None = None,
+    ) -> list[SearchResponse]:
+        """Replies in order: to each query, to one query with each picture, or to pairs of them."""
+        pairs: Sequence[tuple[Query | None, Picture | None]]
+        if queries is None or isinstance(queries, Query):
+            pairs = [(queries, image) for image in ([None] if images is None else images)]
+        elif images is None:
+            pairs = [(query, None) for query in queries]
+        else:
+            asked, given = list(queries), list(images)
+            require(len(asked) == len(given), "images", "must be as many as the queries")
+            pairs = list(zip(asked, given, strict=True))
+
+        def search(number: int) -> SearchResponse:
+            try:
+                return self.search(*pairs[number])
+            except IntarsiaError as error:
+                raise type(error)(f"{error} (in search {number} of the batch)") from None
+
+        # One more than the cores, since each search also waits for the store or the network.
+        with ThreadPoolExecutor(cores.available() + 1, "search") as pool:
+            return list(pool.map(search, range(len(pairs))))
+
+    def vectors(self, regions: bool = False, feature: str = "") -> "Iterator[VectorBatch]":
+        """Batches of every image's vector, or every region's, in no order.
+
+        They are scaled so that a distance of 1 is a clear difference. docs/methods.md has the
+        features; by default it is the one that searches by picture use, or what regions show.
+        """
+        from intarsia.workflows import arrays
+
+        return arrays.vectors(self.catalog, regions, feature)
+
+    def masks(self, image: Picture) -> "NDArray[np.bool_]":
+        """Regions × rows × columns, for a picture or a stored image's id. Region 1 comes first."""
+        from intarsia.workflows import arrays
+
+        if isinstance(image, str) and is_image_id(image):
+            return arrays.masks(self.catalog.get_image(GetImageRequest(id=image, label_map=True)))
+        return arrays.masks(self.analyze(image))
+
     def analyze(self, image: Picture) -> ImageView:
         """A picture's regions and descriptors. Put its `analysis` in queries to reuse it."""
-        with _opened(image) as file:
+        with opened(image) as file:
             return self.catalog.analyze(_chunks(file))
 
     def get_image(self, image_id: str) -> ImageView:
@@ -254,6 +322,50 @@ class Client:
         for remark in self._followed_up(report, None).remarks:
             logging.getLogger("intarsia").warning("%s", remark)
 
+    def put_item(
+        self, item_id: str, image: Picture | None = None, fields: Mapping[str, object] = {}
+    ) -> Item:
+        """Add or replace an item. Without a picture, it keeps the one that it has."""
+        item = Item(id=item_id, fields=struct_of(fields))
+        if image is None:
+            return self.catalog.put_item(PutItemRequest(item=item))
+        place_of_item(item_id)
+        tidy(item.fields, "fields")
+        address = shown(absolute(image)) if isinstance(image, str | os.PathLike) else ""
+        self._prepare(report := Report(), None)
+        with opened(image) as file:
+            stored = put_with_picture(self.catalog, File(location_of(item, address), stream=file))
+        self._followed_up(report, None)
+        return stored
+
+    def get_item(self, item_id: str) -> Item:
+        return self.catalog.get_item(pb.ItemRequest(id=item_id))
+
+    def patch_item(self, item_id: str, fields: Mapping[str, object]) -> Item:
+        """Set some of an item's fields, and drop those that are None."""
+        return self.catalog.patch_item(pb.PatchItemRequest(id=item_id, fields=struct_of(fields)))
+
+    def delete_item(self, item_id: str) -> None:
+        """Its picture leaves too, unless another item or a file has it."""
+        self.catalog.delete_item(pb.ItemRequest(id=item_id))
+
+    def add_table(
+        self,
+        path: PathLike,
+        rules: TableRules | None = None,
+        fetching: CrawlRules | None = None,
+        observer: Observer | None = None,
+    ) -> "TableReport":
+        """Bring the items in step with a CSV or JSON Lines table."""
+        from intarsia.sources.tables.loading import Load
+
+        load = Load(self.catalog, Path(path), rules or TableRules())
+        self._prepare(load.report, observer)
+        with Job(self.catalog, SCANNING, observer) as job:
+            load.run(job, fetching or CrawlRules(), Originals(self.data))
+        self._followed_up(load.report, observer)
+        return load.report
+
     def remove(self, target: PathLike, undo: bool = False) -> int:
         """Take out an image (by id, path or URL), a folder or a site. No file is touched."""
         removed, is_image = removal.remove(self.catalog, os.fspath(target), undo)
@@ -280,15 +392,15 @@ class Client:
         return backup.import_from(self.catalog, file)
 
 
+@contextlib.contextmanager
+def _reopened(wiring: Wiring) -> Iterator[Catalog]:
+    with Services(dataclasses.replace(wiring, may_create=False)) as services:
+        yield services.catalog
+
+
 def _several(patterns: Sequence[str]) -> Sequence[str]:
     """A string is a sequence too, and its `*` alone would match everything."""
     return [patterns] if isinstance(patterns, str) else patterns
-
-
-def _opened(image: Picture) -> contextlib.AbstractContextManager[IO[bytes]]:
-    if isinstance(image, str | os.PathLike):
-        return open(image, "rb")
-    return contextlib.nullcontext(io.BytesIO(image) if isinstance(image, bytes) else image)
 
 
 def _chunks(file: IO[bytes], head: bytes = b"") -> Iterator[AnalyzeRequest]:

@@ -142,7 +142,7 @@ def test_words_are_typed_and_dragged_to_their_places(stored, page):
         page.keyboard.press("Enter")
         expect(first).to_have_text("brick wall over cat.jpg")
         stage = page.locator("#stage").bounding_box()
-        for handle, y in ((".words text.placed", 0.85), (".thing .chip >> nth=0", 0.15)):
+        for handle, y in ((".word.placed", 0.85), (".thing .chip >> nth=0", 0.15)):
             page.locator(handle).hover()
             page.mouse.down()
             page.mouse.move(
@@ -153,5 +153,5 @@ def test_words_are_typed_and_dragged_to_their_places(stored, page):
         expect(page).to_have_url(re.compile("p:a.cat="))
         page.reload()
         expect(first).to_have_text("cat over brick wall.jpg")
-        expect(page.locator(".words text.placed")).to_have_count(2)
+        expect(page.locator(".word.placed")).to_have_count(2)
         assert b"only the nearest" in http(f"{server.url}/search?q=submarine").body

@@ -291,5 +291,5 @@ def test_an_install_from_git_works_outside_the_checkout(tmp_path, scenes):
         assert http(
             f"{server.indexed().url}/api/v1/search", image=encoded(scene(1)), query=query
         ).json["hits"]
-        for path in ("/", "/static/site.css", "/api/v1/openapi.json", "/duplicates"):
+        for path in ("/", "/static/1/site.css", "/api/v1/openapi.json", "/duplicates"):
             assert http(server.url + path).status == 200

@@ -262,7 +262,7 @@ def test_every_format_gives_its_date(format, orientation):
     exif[ExifTags.Base.Orientation] = orientation
     exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeDigitized: "2001:02:03 04:05:06"}
     found = decode(encoded(CORNERS, format, exif=exif.tobytes()))
-    assert found.taken == datetime(2001, 2, 3, 4, 5, 6, tzinfo=UTC)
+    assert found.facts.taken.ToDatetime(UTC) == datetime(2001, 2, 3, 4, 5, 6, tzinfo=UTC)
 
 
 def test_the_date_taken_is_kept_and_the_thumbnail_carries_no_metadata():
@@ -270,7 +270,7 @@ def test_the_date_taken_is_kept_and_the_thumbnail_carries_no_metadata():
     exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = "2019:12:31 23:59:58"
     exif[ExifTags.Base.Artist] = "secret"
     found = decode(encoded(CORNERS, "JPEG", exif=exif, comment="secret", xmp=b"secret"))
-    assert found.taken == datetime(2019, 12, 31, 23, 59, 58, tzinfo=UTC)
+    assert found.facts.taken.ToDatetime(UTC) == datetime(2019, 12, 31, 23, 59, 58, tzinfo=UTC)
     (jpeg,) = thumbnails([found.working])
     assert (b"secret" in jpeg, b"Exif" in jpeg) == (False, False)
 

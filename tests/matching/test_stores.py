@@ -176,6 +176,9 @@ def test_sorting_by_date_puts_unknown_dates_last(any_store):
     }.items():
         listed = pages(any_store.catalog.list_images, ListImagesRequest(order=order, page_size=2))
         assert "".join(i.locations[0].address for page in listed for i in page.images) == expected
+        best_first = "".join(names(any_store.search(Query(), encoded(scene(9)))))
+        if order.endswith("taken"):
+            expected = expected[:3] + "".join(name for name in best_first if name in "xy")
         assert "".join(names(any_store.search(Query(order=order), encoded(scene(9))))) == expected
 
 

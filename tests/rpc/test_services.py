@@ -196,7 +196,7 @@ def test_without_the_token_only_health_answers(scenes):
             0
         ]["id"]
         for route in ROUTES:
-            if route.path not in ("/sign-in", "/sign-out", "/static/{name}"):
+            if route.path not in ("/sign-in", "/sign-out", "/static/{version}/{name}", "/embed.js"):
                 for headers in (
                     {},
                     {"Authorization": "Bearer wrong", "Cookie": f"intarsia_session={TOKEN}"},

@@ -12,6 +12,7 @@ import click
 from intarsia.domain.limits import MAX_PIXELS
 from intarsia.errors import IntarsiaError
 from intarsia_gateway.cli import (
+    add,
     backup,
     crawl,
     duplicates,
@@ -55,6 +56,7 @@ class _Commands(click.Group):
         serve.serve,
         index.index,
         crawl.crawl,
+        add.add,
         search.search,
         segment.segment,
         duplicates.duplicates,

@@ -2,12 +2,13 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from intarsia.errors import InvalidArgument, require
-from intarsia_gateway.cli import options
+from intarsia_gateway.cli import handing, options
 from intarsia_gateway.cli.options import Connection
 from intarsia_gateway.forms.terminal import print_json, print_table, printable, where
 
@@ -40,8 +41,13 @@ _FIELDS = {
     "--page-token": ("TOKEN", "Go on from an earlier reply's nextPageToken."),
     "--min-score": ("0..1", "Leave out hits that score lower."),
     "--order": ("ORDER", "Sort by taken or indexed; -taken and -indexed put the newest first."),
-    "--words": ("WORDS", "Words in the file name, labels, page title or alternative text."),
-    "--prefix": ("FOLDER|URL", "Only images under this folder, or whose URL starts so."),
+    "--words": ("WORDS", "Starts of words in names, folders, fields, captions or pages."),
+    "--prefix": ("FOLDER|URL", "Only images under this folder or part of a path, or this URL."),
+    "--where": (
+        "CONDITION",
+        "Such as price<100 or category=vase. Repeat; = on one field means any.",
+    ),
+    "--orientation": ("SHAPE", "landscape, portrait or square."),
     "--host": ("HOST", "Only images from this web host."),
     "--format": ("FORMAT", "Only this format, such as jpeg or png. Repeat for several."),
     **{
@@ -63,10 +69,25 @@ _FIELDS = {
 @options.together(
     *(click.option(name, metavar=m, help=h, multiple=True) for name, (m, h) in _FIELDS.items())
 )
+@click.option("--item", metavar="ID", help="Search from this item's picture.")
+@click.option("--distinct", is_flag=True, help="Leave IMAGE out, and fold known copies into one.")
+@click.option("--paths", is_flag=True, help="Print only each hit's path or URL.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print the hits as CSV.")
+@click.option(
+    "--copy-to", type=options.FOLDER, metavar="DIR", help="Copy the originals; never overwrites."
+)
 @options.json_output
 @options.connection
 def search(
-    image: str | None, as_json: bool, connection: Connection, **given: tuple[str, ...]
+    image: str | None,
+    item: str | None,
+    distinct: bool,
+    paths: bool,
+    as_csv: bool,
+    copy_to: Path | None,
+    as_json: bool,
+    connection: Connection,
+    **given: tuple[str, ...],
 ) -> None:
     """Search by picture, by parts of one, by words, by colours or by facts.
 
@@ -83,13 +104,18 @@ def search(
     from intarsia_gateway.forms import notices
     from intarsia_gateway.forms.fields import query_of
 
+    if paths + as_csv + as_json > 1:
+        raise click.UsageError("Give only one of --paths, --csv and --json.")
+    require(not (image and item), "--item", "is given, and so is IMAGE")
     names = (name[2:].replace("-", "_") for name in _FIELDS)
     fields = {name: [locations.shown(os.fsencode(v)) for v in given.pop(name)] for name in names}
     for name in ("thing", "not_thing", "like", "unlike"):
         require(all(fields[name]), f"--{name.replace('_', '-')}", "is empty")
     fields["formats"] = fields.pop("format")
     query = query_of(fields)
-    picture = _example(image, query)
+    picture, query.distinct = _example(image, query), distinct
+    if item is not None:
+        query.item_id = item
     client = connection.client()
     if query.filter.prefix and "://" not in query.filter.prefix:
         query.filter.prefix = _folder(client, query.filter.prefix)
@@ -98,6 +124,10 @@ def search(
         click.echo(f"note: {printable(notice)}", err=True)
     if as_json:
         print_json(reply)
+    elif as_csv:
+        handing.print_csv(reply)
+    elif paths and reply.hits:
+        handing.print_paths(client, reply)
     elif reply.hits:
         rows = [("score", "id", "image", "matched"), *map(_row, reply.hits)]
         print_table([row if any(row[3] for row in rows[1:]) else row[:3] for row in rows])
@@ -107,16 +137,25 @@ def search(
         click.echo("No image matches.", err=True)
     else:
         click.echo("The collection is empty; fill it with `intarsia index PATH`.", err=True)
+    if copy_to and reply.hits:
+        sys.exit(handing.copy(client, reply, copy_to))
 
 
 def _folder(client: "Client", given: str) -> str:
-    """A folder's absolute path; the real one, if it is named by a link that no source knows."""
+    """A folder's absolute path; the real one, if it is named by a link that no source knows.
+
+    A relative one that leads to none of the collection's pictures is part of a path.
+    """
     from intarsia.domain.sources import scopes_under
+    from intarsia.v1.collection_pb2 import Filter, ListImagesRequest
 
     named, real = os.path.abspath(given), os.path.realpath(given)
-    if named == real or any(scopes_under(s, os.fsencode(named)) for s in client.status().sources):
-        return named
-    return real
+    if any(scopes_under(source, os.fsencode(named)) for source in client.status().sources):
+        real = named
+    if os.path.isabs(given) or given.startswith("."):
+        return real
+    any_there = ListImagesRequest(filter=Filter(prefix=real), page_size=1)
+    return real if client.catalog.list_images(any_there).images else given
 
 
 def _example(image: str | None, query: "Query") -> "Picture | None":
@@ -150,4 +189,5 @@ def _row(hit: "Hit") -> tuple[str, ...]:
         ends = (min(1, max(0, end(ring.xy[axis::2]))) for end in (min, max) for axis in (0, 1))
         reasons.append(f"box {','.join(f'{v:.2f}' for v in ends)}{', mirrored' * hit.mirrored}")
     score = f"{hit.score:.3f}" if hit.score else "-"
-    return score, hit.image.id, where(hit.image), "; ".join(reasons)
+    items = printable(", ".join(item.id for item in hit.items))
+    return score, hit.image.id, f"item {items}" if items else where(hit.image), "; ".join(reasons)

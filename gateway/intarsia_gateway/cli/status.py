@@ -38,6 +38,8 @@ def status(unsupported: bool, as_json: bool, connection: Connection) -> None:
         for removal in (r for r in source.removals if r.pattern or r.path):
             heading = "  Excluded:" if removal.pattern else "  Removed:"
             lines.append((heading, wording.removal_in_words(source, removal)))
+    if state.more_sites:
+        lines.append(("Source:", f"and {state.more_sites:,} more sites"))
     if any(source.away for source in state.sources):
         lines.append(("Note:", notices.ABOUT_AWAY))
     click.echo("\n".join(printable(f"{heading:14}{text}") for heading, text in lines))

@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
+from typing import NamedTuple
 
+from intarsia.domain import dates
+from intarsia.domain.fields import where
 from intarsia.domain.limits import MAX_TEXT
 from intarsia.errors import InvalidArgument, require, require_range
 from intarsia.v1.analysis_pb2 import Point
@@ -24,9 +27,10 @@ SHAPES = {
     "thing": "WORDS[,X,Y][,SHARE][*IMPORTANCE]",
 }
 ANYWHERE = "anywhere"
-FILTERS = tuple(field.name for field in Filter.DESCRIPTOR.fields)
+FILTERS = tuple(field.name for field in Filter.DESCRIPTOR.fields if field.name != "visitor")
 
-_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([kmg]?)b?", re.IGNORECASE)
+_SIZE = re.compile(r"(\d*[.,]?\d+)(?:([kmg])(i?))?b?")
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?:[,.]|k|b|$))")
 _NUMBER = r" *-?\d*\.?\d+ *"
 # A lone number is a share only if it is a fraction, so that "route,66" stays words.
 _THING = re.compile(
@@ -34,7 +38,19 @@ _THING = re.compile(
     rf"(?:\*(?P<importance>{_NUMBER}))?",
     re.DOTALL,
 )
-_PERIOD = re.compile(r"(\d{4})(?:-(\d\d))?(?:-(\d\d))?")
+_BOUNDS = {"min.": ">=", "max.": "<="}
+
+
+class Part(NamedTuple):
+    """A query region, with the kind and the text that gave it."""
+
+    kind: str
+    text: str
+    region: QueryRegion
+
+
+def is_filter(name: str) -> bool:
+    return name in (*FILTERS, "min_score") or name[:4] in _BOUNDS
 
 
 def last(fields: Fields, name: str) -> str:
@@ -67,8 +83,8 @@ def query_of(fields: Fields) -> Query:
     return query
 
 
-def regions_of(fields: Fields) -> list[tuple[str, str, QueryRegion]]:
-    """Kind, text and message of each query region.
+def regions_of(fields: Fields) -> list[Part]:
+    """The query's regions.
 
     `not_KIND=TEXT` rules one out. A form does that with `not:TEXT`, weighs with `i:TEXT`, and gives
     a thing another place with `p:TEXT`. `q` is a sentence of things.
@@ -91,7 +107,7 @@ def regions_of(fields: Fields) -> list[tuple[str, str, QueryRegion]]:
             region.thing.ClearField("at")
             if place != ANYWHERE:
                 region.thing.at.CopyFrom(_region("at", place, "place").at)
-        regions.append((kind, text, region))
+        regions.append(Part(kind, text, region))
     return regions
 
 
@@ -107,14 +123,16 @@ def marks_of(fields: Fields) -> list[Mark]:
 
 
 def filter_of(fields: Fields) -> Filter:
-    """The filter whose fields have the names of Filter's own."""
-    given = Filter()
+    """From fields with the names of Filter's own. `min.NAME` and `max.NAME` bound a field."""
+    bounded = (name for name in fields if name[:4] in _BOUNDS and last(fields, name))
+    bounds = (f"{name[4:]}{_BOUNDS[name[:4]]}{last(fields, name)}" for name in bounded)
+    given = Filter(where=where(*filter(None, fields.get("where", ())), *bounds))
     for name in FILTERS:
         text = last(fields, name)
-        if not text:
+        if not text or name == "where":
             continue
-        if name == "formats":
-            given.formats.extend(",".join(fields[name]).replace(",", " ").split())
+        if name in ("formats", "image_ids"):
+            getattr(given, name).extend(",".join(fields[name]).replace(",", " ").split())
         elif name.endswith(("taken", "indexed")):
             getattr(given, name).FromDatetime(_moment(text, name))
         elif name.endswith("file_size"):
@@ -134,7 +152,7 @@ def whole_number(text: str, field: str) -> int:
 
 def _number(text: str, field: str) -> float:
     try:
-        return float(text)
+        return float(text.replace(",", "."))
     except ValueError:
         raise InvalidArgument(f"{field}: {text[:40]!r} is not a number") from None
 
@@ -155,6 +173,10 @@ def _region(kind: str, text: str, field: str) -> QueryRegion:
     parts = [part.strip() for part in text.split(",")]
     color = "#" + parts.pop(0).lstrip("#") if kind in ("color", "paint") else ""
     numbers = [_number(part, field) for part in parts]
+    if kind == "paint" and len(numbers) == 4:
+        # A stroke, by its corners.
+        x0, y0, x1, y1 = numbers
+        numbers = [(x0 + x1) / 2, (y0 + y1) / 2, abs((x1 - x0) * (y1 - y0))]
     needed = {"at": 2, "region": 1, "box": 4, "color": 0, "paint": 2}.get(kind, len(parts) // 2 * 2)
     fits = len(numbers) == needed or (len(numbers) == needed + 1 and kind != "join")
     require(fits, field, f"must be {SHAPES[kind]}, not {text[:80]!r}")
@@ -173,29 +195,16 @@ def _region(kind: str, text: str, field: str) -> QueryRegion:
 
 
 def _byte_count(text: str, field: str) -> int:
-    match = _SIZE.fullmatch(text[:40])
+    match = _SIZE.fullmatch(_THOUSANDS.sub("", "".join(text[:40].lower().split())))
     if not match:
         raise InvalidArgument(f"{field}: must be a size such as 500000, 500kB or 2.5MB")
-    return min(2**32 - 1, round(float(match[1]) * 1000 ** " kmg".index(match[2].lower() or " ")))
+    unit = (1024 if match[3] else 1000) ** " kmg".index(match[2] or " ")
+    return min(2**32 - 1, round(float(match[1].replace(",", ".")) * unit))
 
 
 def _moment(text: str, field: str) -> datetime:
     """A year, month or day stands for its first moment, or for its last in an upper bound."""
-    try:
-        if period := _PERIOD.fullmatch(text):
-            year, month, day = (int(part or 1) for part in period.groups())
-            start = datetime(year, month, day, tzinfo=UTC)
-            if field.startswith("min_"):
-                return start
-            if period[3]:
-                end = start + timedelta(days=1)
-            elif period[2]:
-                end = (start + timedelta(days=31)).replace(day=1)
-            else:
-                end = start.replace(year=year + 1)
-            return end - timedelta(microseconds=1)
-        moment = datetime.fromisoformat(text)
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        problem = "must be a date such as 2024, 2024-06, 2024-06-30 or 2024-06-30T18:00"
-        raise InvalidArgument(f"{field}: {problem}, not {text[:40]!r}") from None
+    if span := dates.span_of(text):
+        return span[field.startswith("max_")]
+    problem = "must be a date such as 2024, 2024-06, 2024-06-30 or 2024-06-30T18:00"
+    raise InvalidArgument(f"{field}: {problem}, not {text[:40]!r}")

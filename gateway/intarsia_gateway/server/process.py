@@ -75,6 +75,8 @@ class Process:
             on_loopback=admission.is_loopback(self._host),
             token=self._access.token,
             public=settings.public,
+            public_fields=settings.public_field,
+            allowed_origins=settings.allow_origin,
             capacity=self._capacity,
         )
         self._app = create_app(site)

@@ -14,6 +14,8 @@ class Listening:
     base_path: str
     allowed_host: tuple[str, ...]
     public: bool
+    public_field: tuple[str, ...]
+    allow_origin: tuple[str, ...]
     originals: tuple[Path, ...]
     tls_cert: Path | None
     tls_key: Path | None

@@ -1,4 +1,4 @@
-"""The thread in which a server fetches its models, and gives new pictures their words."""
+"""The thread in which a server fetches its models, gives pictures their words and finds copies."""
 
 import contextlib
 import logging
@@ -6,6 +6,7 @@ import threading
 
 from intarsia.client import Client
 from intarsia.errors import IntarsiaError
+from intarsia.v1.collection_pb2 import FindDuplicatesRequest
 from intarsia.workflows.jobs import SCANNING
 from intarsia.workflows.models import FOLLOWING_UP
 from intarsia_gateway.forms.progress import ProgressBar, Stopped
@@ -14,6 +15,7 @@ _POLL_SECONDS = 0.5
 _IDLE_POLLS = 4
 _RETRY_SECONDS = 600
 _FAULT_SECONDS = 5
+_MOST_SURVEYED = 50_000
 _log = logging.getLogger(__name__)
 
 
@@ -23,13 +25,29 @@ def start_upkeep(client: Client, stop: threading.Event) -> threading.Thread:
     return thread
 
 
+class _CopyFinder:
+    """Searches fold the copies that are known, so those are looked for once all is quiet."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._last = self._surveyed = 0
+
+    def look(self) -> None:
+        status = self._client.status()
+        is_settled, self._last = status.images == self._last and not status.jobs, status.images
+        if is_settled and self._surveyed != status.images <= _MOST_SURVEYED:
+            request = FindDuplicatesRequest(page_size=1, no_wait=True)
+            if not self._client.catalog.find_duplicates(request).HasField("progress"):
+                self._surveyed = status.images
+
+
 def _keep_up(client: Client, stop: threading.Event) -> None:
     def await_scans() -> None:
         while any(job.activity == SCANNING for job in client.status().jobs):
             if stop.wait(_POLL_SECONDS):
                 raise Stopped
 
-    is_loaded, said = False, ""
+    is_loaded, said, copies = False, "", _CopyFinder(client)
     with contextlib.suppress(Stopped):
         while not stop.is_set():
             try:
@@ -38,6 +56,7 @@ def _keep_up(client: Client, stop: threading.Event) -> None:
                     problem = "" if is_loaded else client.models.load_all(bar)
                     is_loaded = True
                     problem = problem or client.models.follow_up(bar, await_scans)
+                copies.look()
                 pause = _RETRY_SECONDS if problem else _POLL_SECONDS * _IDLE_POLLS
             except IntarsiaError as error:
                 problem, pause = str(error), _FAULT_SECONDS

@@ -4,10 +4,12 @@ from intarsia import recipes
 from intarsia.descriptor.service import DescriptorService
 from intarsia.domain.codes import layout_of
 from intarsia.matching.ranking import tables
+from intarsia.matching.stores.embedded import sieve
 from intarsia.segmentation.service import SegmentationService
 
 
 def main() -> None:
+    sieve.compile_kernels()
     SegmentationService().warm_up()
     DescriptorService(recipes.named(model="none")).warm_up()
     tables.warm_up(layout_of(recipes.named(model="none")))

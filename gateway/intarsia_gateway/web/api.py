@@ -1,6 +1,7 @@
 """The HTTP API: the Catalog's calls as JSON. Each docstring is a route's OpenAPI summary."""
 
 import io
+from typing import IO
 from urllib.parse import quote
 
 import orjson
@@ -8,6 +9,7 @@ from aiohttp import web
 
 from intarsia.client import File, Picture
 from intarsia.errors import InvalidArgument, NotFound, require
+from intarsia.imaging.decode import decode
 from intarsia.imaging.formats import FORMATS
 from intarsia.sources.web.fetcher import fetch_picture
 from intarsia.v1 import collection_pb2 as pb
@@ -18,11 +20,12 @@ from intarsia.workflows.known import with_all_locations
 from intarsia_gateway.forms import encoding, fields
 from intarsia_gateway.web import openapi, rendering
 from intarsia_gateway.web.lanes import Load
-from intarsia_gateway.web.privacy import require_modest, require_public_filter
-from intarsia_gateway.web.site import Audience, Call, Routes
+from intarsia_gateway.web.privacy import require_modest, restrict
+from intarsia_gateway.web.site import API_ROUTES, Audience, Call, Routes
 
 routes = Routes()
 _PAGING = ("page_size", "page_token")
+_PREVIEW_SIDE = 1600
 _SKIPPED_KINDS = {
     "failed": pb.SkippedFile.KIND_FAILED,
     "unsupported": pb.SkippedFile.KIND_UNSUPPORTED,
@@ -32,14 +35,13 @@ _SKIPPED_KINDS = {
 _FOREVER = {"Cache-Control": "private, max-age=31536000, immutable"}
 
 
-def run_query(call: Call, query: Query, example: Picture | None = None) -> SearchResponse:
+def run_query(call: Call, query: Query, example: "Picture | None" = None) -> SearchResponse:
     """Search on this caller's behalf."""
-    if not call.is_trusted:
-        require_public_filter(query.filter)
+    restrict(query.filter, call.visitor)
     return call.visible(call.site.client.search(query, example))
 
 
-def example_of(call: Call) -> Picture | None:
+def example_of(call: Call) -> IO[bytes] | None:
     """The picture that a request brings, as a file or by URL."""
     url = call.field("url")
     require(not (url and call.upload), "url", "is given, and so is image")
@@ -88,17 +90,26 @@ def add_image(call: Call) -> IndexResponse:
     pb.ListImagesResponse,
     (*_PAGING, "order", *fields.FILTERS),
 )
-def list_images(call: Call, default_size: int = 0) -> pb.ListImagesResponse:
+def list_images(call: Call) -> pb.ListImagesResponse:
     """List images by date."""
+    return call.catalog.list_images(listing_of(call))
+
+
+def listing_of(call: Call, default_size: int = 0) -> pb.ListImagesRequest:
     request = pb.ListImagesRequest(
         filter=fields.filter_of(call.fields),
         order=call.field("order"),
         page_size=page_size(call, default_size),
         page_token=call.field("page_token"),
     )
-    if not call.is_trusted:
-        require_public_filter(request.filter)
-    return call.catalog.list_images(request)
+    restrict(request.filter, call.visitor)
+    return request
+
+
+@routes.add("GET /api/v1/fields", Audience.SEARCHERS, pb.ListFieldsResponse)
+def list_fields(call: Call) -> pb.ListFieldsResponse:
+    """The fields that can be filtered by, with their commonest values; and the folders."""
+    return call.catalog.list_fields(pb.ListFieldsRequest(visitor=call.visitor))
 
 
 def _fetch(call: Call, **parts: bool) -> ImageView:
@@ -171,14 +182,27 @@ def regions(call: Call) -> web.Response:
 def original(call: Call) -> web.Response:
     """The original file, if it is unchanged and in a folder that this server was given."""
     image = _fetch(call).image
-    found = call.site.originals.open(
-        with_all_locations(call.catalog, image), call.site.client.status().sources
-    )
-    if not found:
-        raise NotFound("id: this server cannot reach the original")
-    file, name = found
+    file, name = _original_of(call, image)
     headers = {"Content-Disposition": f"inline; filename*=UTF-8''{quote(name, '')}"}
     return web.Response(body=file, content_type=FORMATS[image.format][1], headers=headers)
+
+
+@routes.add("GET /api/v1/images/{id}/preview", Audience.OWNER, "image/jpeg")
+def preview(call: Call) -> web.Response:
+    """The original at up to 1,600 pixels, as a JPEG that any browser shows."""
+    file, name = _original_of(call, _fetch(call).image)
+    with file:
+        decode(file, name, _PREVIEW_SIDE).working.save(
+            jpeg := io.BytesIO(), "JPEG", quality=88, comment=b""
+        )
+    return web.Response(body=jpeg.getvalue(), content_type="image/jpeg")
+
+
+def _original_of(call: Call, image: pb.Image) -> tuple[IO[bytes], str]:
+    sources = call.site.client.status().sources
+    if found := call.site.originals.open(with_all_locations(call.catalog, image), sources):
+        return found
+    raise NotFound("id: this server cannot reach the original")
 
 
 @routes.add("GET /api/v1/status", Audience.SEARCHERS, pb.Status, load=Load.LIGHT)
@@ -222,5 +246,5 @@ def duplicates(
 @routes.add("GET /api/v1/openapi.json", Audience.SEARCHERS, "application/json")
 def description(call: Call) -> web.Response:
     """This description."""
-    document = openapi.document(routes, call.site.base_path)
+    document = openapi.document(call.request.app[API_ROUTES], call.site.base_path)
     return web.Response(body=orjson.dumps(document), content_type="application/json")

@@ -19,15 +19,19 @@ from intarsia_gateway.web import (
     api,
     bodies,
     guards,
+    items,
+    origins,
     pages,
+    problems,
     rendering,
     search_page,
+    selection,
     sessions,
     sign_in,
 )
 from intarsia_gateway.web.bodies import Body
 from intarsia_gateway.web.lanes import Lanes, Load
-from intarsia_gateway.web.site import SITE, Audience, Call, Route, Site
+from intarsia_gateway.web.site import API_ROUTES, SITE, Audience, Call, Route, Site
 
 _REQUEST_SECONDS = 60
 _SLOW_ROUTE_SECONDS = 600
@@ -40,14 +44,22 @@ def _not_found(_: Call) -> Message:
     raise NotFound("there is nothing at this address")
 
 
-ROUTES = [*api.routes, *pages.routes, *search_page.routes, *sign_in.routes]
+def _preflight(call: Call) -> web.Response:
+    if not origins.named_in(call.request, call.site.allowed_origins):
+        _not_found(call)
+    return web.Response(status=204)
+
+
+_API = [*api.routes, *items.routes]
+ROUTES = [*_API, *pages.routes, *search_page.routes, *selection.routes, *sign_in.routes]
+_PREFLIGHT = Route("OPTIONS", "/{rest:.*}", _preflight, Audience.ANYONE, load=Load.LIGHT)
 _ANYTHING_ELSE = Route("*", "/{rest:.*}", _not_found, Audience.ANYONE, load=Load.LIGHT)
 
 
 def create_app(site: Site) -> web.Application:
     """The gateway for a site."""
     app = web.Application()
-    app[SITE] = site
+    app[SITE], app[API_ROUTES] = site, _API
     app.cleanup_ctx.append(_lanes)
     app.on_response_prepare.append(_add_safe_headers)
     # A reverse proxy may pass the base path on, or strip it.
@@ -55,8 +67,11 @@ def create_app(site: Site) -> web.Application:
         app.router.add_get(f"{prefix}/healthz", _alive)
         app.router.add_get(f"{prefix}/readyz", _ready)
         for route in ROUTES:
-            paths = [prefix + route.path, *([prefix] if prefix and route.path == "/" else [])]
+            # An item's id may hold any character.
+            pattern = route.path.replace("items/{id}", "items/{id:.+}")
+            paths = [prefix + pattern, *([prefix] if prefix and route.path == "/" else [])]
             app.add_routes(web.route(route.method, path, _served(route)) for path in paths)
+    app.router.add_route("OPTIONS", _PREFLIGHT.path, _served(_PREFLIGHT))
     app.router.add_route("*", _ANYTHING_ELSE.path, _served(_ANYTHING_ELSE))
     return app
 
@@ -75,6 +90,11 @@ async def _add_safe_headers(request: web.Request, response: web.StreamResponse) 
         "Cache-Control", "no-store" if request.app[SITE].token else "private, no-cache"
     )
     response.headers.update(guards.SAFE_HEADERS)
+    if allowed := request.app[SITE].allowed_origins:
+        response.headers.add("Vary", "Origin, Sec-Fetch-Site")
+        if (origin := origins.named_in(request, allowed)) and origins.is_open_to_them(request):
+            response.headers.update(origins.headers_for(request, origin))
+            response.headers.add("Vary", "Referer")
     response.headers["Server"] = "Intarsia"
 
 
@@ -124,8 +144,8 @@ async def _respond(route: Route, call: Call, body: Body) -> web.StreamResponse:
     if route.audience is Audience.ANYONE:
         allowance = bodies.STRANGER
     own = lanes[call.is_trusted]
-    with own.arriving.admit() if request.method == "POST" else contextlib.nullcontext():
-        await body.read(request, allowance)
+    with own.arriving.admit() if request.method in bodies.METHODS else contextlib.nullcontext():
+        await body.read(request, allowance, "item" if "item" in route.inputs else "query")
     call.upload, call.upload_name = body.upload, body.upload_name
     seconds = _SLOW_ROUTE_SECONDS if route.load is Load.SLOW else _REQUEST_SECONDS
     with context.request(context.request_id.get(), seconds):
@@ -158,7 +178,11 @@ def _error_response(call: Call, error: IntarsiaError) -> web.Response:
     status, request = error.http_status, call.request
     # A fault's cause can name paths and hosts.
     message = str(error) if call.is_trusted or status < 500 else "the service is unavailable"
-    if "/api/" in request.path or request.path.endswith(".json"):
+    # A link can lead a person to the API, as that to an original does.
+    is_person = request.method == "GET" and request.headers.get("Accept", "").startswith(
+        "text/html"
+    )
+    if ("/api/" in request.path or request.path.endswith(".json")) and not is_person:
         response = web.json_response(
             {"error": {"code": error.code, "message": message}}, status=status
         )
@@ -166,7 +190,8 @@ def _error_response(call: Call, error: IntarsiaError) -> web.Response:
         location = f"{call.site.base_path}/sign-in?{urlencode({'next': request.path_qs})}"
         return web.Response(status=303, headers={"Location": location})
     else:
-        response = rendering.page(call, "error.html", status, message=message)
+        words = problems.plain(type(error)(message))
+        response = rendering.page(call, "error.html", status, problem=words)
     if status in (429, 503):
         response.headers["Retry-After"] = "1"
     if status == 401:

@@ -12,6 +12,8 @@ from aiohttp.http_exceptions import HttpProcessingError
 from intarsia.domain.limits import CHUNK_BYTES, MAX_FILE_BYTES
 from intarsia.errors import InvalidArgument, require
 
+METHODS = "POST", "PUT", "PATCH"
+
 _MAX_FIELDS = 500
 _IN_MEMORY_BYTES = 2**20
 _SILENCE_SECONDS = 30
@@ -40,12 +42,14 @@ class Body:
     upload_name: str = ""
     _text_bytes: int = 0
     _allowance: Allowance = STRANGER
+    _json_name: str = ""
 
-    async def read(self, request: web.Request, allowance: Allowance) -> None:
-        self._allowance = allowance
+    async def read(self, request: web.Request, allowance: Allowance, json_name: str) -> None:
+        """A body of JSON becomes the field `json_name`."""
+        self._allowance, self._json_name = allowance, json_name
         for name, value in request.query.items():
             self._add(name, value)
-        if request.method != "POST":
+        if request.method not in METHODS:
             return
         self._require_file_size((request.content_length or 0) - 2 * allowance.field_bytes)
         is_multipart = request.content_type == "multipart/form-data"
@@ -74,7 +78,7 @@ class Body:
             for name, value in parse_qsl(text, max_num_fields=_MAX_FIELDS):
                 self._add(name, value)
         elif text:
-            self._add("query", text)
+            self._add(self._json_name, text)
 
     async def _read_parts(self, request: web.Request) -> None:
         reader = await request.multipart()

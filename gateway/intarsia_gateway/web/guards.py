@@ -7,7 +7,7 @@ from aiohttp import web
 
 from intarsia.errors import PermissionDenied, Unauthenticated
 from intarsia.rpc.admission import is_loopback, same_secret
-from intarsia_gateway.web import sessions
+from intarsia_gateway.web import origins, sessions
 from intarsia_gateway.web.site import Audience, Site
 
 SAFE_HEADERS = {
@@ -25,6 +25,10 @@ def admit(site: Site, request: web.Request, audience: Audience) -> bool:
     """Raise unless the request may go on. Returns whether the caller may see everything."""
     if not _is_our_name(site, _host_in(f"//{request.host}")):
         raise PermissionDenied("Host: not a name of this server; add it with --allowed-host")
+    if origins.named_in(request, site.allowed_origins):
+        if audience is Audience.OWNER or not origins.is_open_to_them(request):
+            raise PermissionDenied("Origin: another site may only search, through the API")
+        return False
     if request.method not in ("GET", "HEAD") and _is_cross_site(site, request):
         raise PermissionDenied("Origin: requests from other sites are refused")
     if site.token:

@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.descriptor_pb2 import DescriptorProto, FileDescriptorSet
 
-from intarsia.v1.collection_pb2 import Filter, ListImagesRequest, Location
+from intarsia.v1.collection_pb2 import Filter, Item, ListImagesRequest, Location
 from intarsia.v1.query_pb2 import Query
 from intarsia_gateway.web.site import Route
 
@@ -23,7 +23,12 @@ _SCALARS: dict[int, Schema] = {
     FieldDescriptor.TYPE_UINT64: {"type": "string", "format": "uint64"},
     FieldDescriptor.TYPE_UINT32: {"type": "integer", "minimum": 0},
 }
-_PARTS = {"query": Query.DESCRIPTOR, "location": Location.DESCRIPTOR}
+_WELL_KNOWN: dict[str, Schema] = {
+    "google.protobuf.Timestamp": {"type": "string", "format": "date-time"},
+    "google.protobuf.Struct": {"type": "object"},
+    "google.protobuf.Value": {"type": ["string", "number"]},
+}
+_PARTS = {"query": Query.DESCRIPTOR, "location": Location.DESCRIPTOR, "item": Item.DESCRIPTOR}
 _OTHER_INPUTS: dict[str, Schema] = {
     "image": {"type": "string", "format": "binary", "description": "A picture's file."},
     "url": {"type": "string", "description": "A public picture's URL, instead of `image`."},
@@ -33,6 +38,8 @@ _OTHER_INPUTS: dict[str, Schema] = {
         "Duplicates: `copies`, `alike` or `edits`.",
     },
     "between": {"type": "array", "items": {"type": "string"}, "description": "Two folders."},
+    "fields": {"type": "object", "description": "An item's fields, instead of `item`."},
+    "where": {"type": "array", "items": {"type": "string"}, "description": "Such as `price<100`."},
     "source": {"type": "string", "description": "A source's id."},
     "path": {"type": "string", "contentEncoding": "base64", "description": "A path within it."},
     "descriptors": {"type": "boolean", "description": "Include the descriptors."},
@@ -86,8 +93,8 @@ def _operation(route: Route, schemas: Schema) -> Schema:
         ]
     elif inputs:
         bodies = {"multipart/form-data": {"schema": {"type": "object", "properties": inputs}}}
-        if "query" in inputs:
-            bodies["application/json"] = {"schema": inputs["query"]}
+        for name in inputs.keys() & {"query", "item"}:
+            bodies["application/json"] = {"schema": inputs[name]}
         operation["requestBody"] = {"content": bodies}
     return operation
 
@@ -100,8 +107,8 @@ def _input(name: str, schemas: Schema) -> Schema:
 
 
 def _reference(message: Any, schemas: Schema) -> Schema:
-    if message.full_name == "google.protobuf.Timestamp":
-        return {"type": "string", "format": "date-time"}
+    if message.full_name in _WELL_KNOWN:
+        return _WELL_KNOWN[message.full_name]
     name = message.full_name.removeprefix("intarsia.v1.")
     if name not in schemas:
         schema = schemas[name] = {"type": "object", "description": _comments()[message.full_name]}

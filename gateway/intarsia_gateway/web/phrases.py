@@ -4,14 +4,16 @@ import base64
 import colorsys
 import math
 import posixpath
-from urllib.parse import unquote
+from collections.abc import Collection
 
 from markupsafe import Markup
 
-from intarsia.domain.locations import is_web_url
+from intarsia.domain import fields
+from intarsia.domain.locations import is_web_url, shown
 from intarsia.v1.analysis_pb2 import Region
-from intarsia.v1.collection_pb2 import Image
-from intarsia.v1.query_pb2 import Hit, Mark, Match, Query, Thing
+from intarsia.v1.collection_pb2 import Image, Location
+from intarsia.v1.query_pb2 import Hit, Mark, Query, QueryRegion, Thing
+from intarsia.workflows.rows import file_name_of
 from intarsia_gateway.forms import facets
 from intarsia_gateway.forms.fields import ANYWHERE
 
@@ -21,14 +23,42 @@ _HUES = (
 )  # fmt: skip
 
 
+def foremost(image: Image) -> Location:
+    """The location by which an image is shown: an item's, if it has one."""
+    return min(image.locations, key=lambda location: not location.item, default=Location())
+
+
 def name_of(image: Image) -> str:
-    """The image's file name, or failing that whatever names it best."""
+    """An item's title, or the image's file name, or failing that whatever names it best."""
+    if (first := foremost(image)).item:
+        return fields.first_of(fields.plain(first.facts.fields), fields.TITLES) or first.item
     for location in image.locations:
-        address = location.address
-        path = unquote(address.partition("?")[0]) if is_web_url(address) else address
-        if name := posixpath.basename(path) or location.labels.get("name") or location.page.alt:
+        if name := file_name_of(location) or location.labels.get("name") or location.page.alt:
             return name
-    return f"Image {image.id[:8]}"
+    return fields.first_of(fields.at(first, image), fields.TITLES) or f"Image {image.id[:8]}"
+
+
+def link_of(location: Location) -> str:
+    """An item's own page."""
+    link = location.item and fields.first_of(fields.plain(location.facts.fields), fields.LINKS)
+    return link if is_web_url(link) else ""
+
+
+def written_on(image: Image, location: Location) -> list[tuple[str, str]]:
+    """An item's fields; or what a file and its sidecars say."""
+    found = fields.at(location, Image() if location.item else image)
+    return [(name.capitalize(), fields.shown(value)) for name, value in found.items()]
+
+
+def twin_address(location: Location) -> str:
+    return posixpath.join(posixpath.dirname(location.address), shown(location.twin))
+
+
+def part_name(region: QueryRegion) -> str:
+    if region.HasField("paint"):
+        return color_name(region.paint.color)
+    shape = region.WhichOneof("shape") or ""
+    return region.thing.text or {"box": "box", "joined": "joined regions"}.get(shape, "region")
 
 
 def color_name(color: str) -> str:
@@ -40,11 +70,13 @@ def color_name(color: str) -> str:
     if chroma < 0.03 + 0.07 * min(1, 2 * lightness):
         return "black" if lightness < 0.12 else "white" if lightness > 0.9 else f"{shade}grey"
     name = next(name for end, name in _HUES if hue * 360 < end)
+    if name == "yellow" and hue * 360 >= 58 and max(rgb) < 0.8:
+        name = "green"  # Grass has a yellow's hue.
     if name == "yellow" and chroma < 0.25 and lightness > 0.5:
         return "beige"
     if name == "orange" and (lightness < 0.45 or chroma < 0.35):
         return "beige" if lightness > 0.58 else f"{shade}brown"
-    return f"{shade}{'olive' if name == 'yellow' and lightness < 0.42 else name}"
+    return f"{shade}{'olive' if name == 'yellow' and max(rgb) < 0.68 else name}"
 
 
 def place(region: Region) -> str:
@@ -66,10 +98,17 @@ def shape(region: Region) -> str:
     return f"thin and {direction}" if region.eccentricity > 0.93 else direction
 
 
-def likenesses(match: Match) -> list[tuple[str, float]]:
-    """Each facet's title, and its distance as a likeness from 0 to 1."""
-    distances = facets.in_order(match.distances)
-    return [(facets.title_of(f), round(math.exp(-distance / 2), 2)) for f, distance in distances]
+def reasons(hit: Hit, idle: Collection[str]) -> list[tuple[str, list[float | None]]]:
+    """For each facet that counts: its title, and each wanted match's likeness from 0 to 1."""
+    wanted = [dict(match.distances) for match in hit.matches if not match.unwanted]
+    names = {name: 0.0 for found in wanted for name in found if name not in idle}
+    return [
+        (
+            facets.title_of(name),
+            [round(math.exp(-d[name] / 2), 2) if name in d else None for d in wanted],
+        )
+        for name, _ in facets.in_order(names)
+    ]
 
 
 def place_field(thing: Thing) -> str:

@@ -1,14 +1,16 @@
 """What a visitor to a public site may not see or ask."""
 
+from collections.abc import Collection
 from typing import IO, TypeVar
 
 from google.protobuf.message import Message
+from google.protobuf.struct_pb2 import Struct
 
 from intarsia.domain.locations import is_web_url, without_login
 from intarsia.errors import PermissionDenied, require
 from intarsia.imaging import formats
 from intarsia.imaging.decode import claimed_size
-from intarsia.v1.collection_pb2 import Filter, Location, Status
+from intarsia.v1.collection_pb2 import Filter, Location, Status, Visitor
 
 Cleaned = TypeVar("Cleaned", bound=Message)
 
@@ -16,26 +18,35 @@ Cleaned = TypeVar("Cleaned", bound=Message)
 _VISITOR_MEGAPIXELS, _VISITOR_JPEG_MEGAPIXELS = 25, 64
 
 
-def for_visitors(message: Cleaned) -> Cleaned:
-    """Clear, in place and at any depth, where files lie on a machine and how to log in anywhere."""
+def for_visitors(message: Cleaned, public: Collection[str]) -> Cleaned:
+    """Clear, in place and at any depth: where files lie, how to log in, and fields not public."""
     if isinstance(message, Status):
         message.ClearField("sources")
+    elif isinstance(message, Struct):
+        for name in [name for name in message.fields if name not in public]:
+            del message.fields[name]
     elif isinstance(message, Location):
         message.source, message.path, message.stamp = "", b"", ""
         message.address = _public_url(message.address)
         message.labels.update({name: without_login(text) for name, text in message.labels.items()})
+        message.ClearField("twin")
+        if message.HasField("facts"):
+            for_visitors(message.facts, public)
         if message.HasField("page"):
             message.page.url = _public_url(message.page.url)
     else:
         for field, value in message.ListFields():
             if field.message_type and not field.message_type.GetOptions().map_entry:
                 for part in value if field.is_repeated else [value]:
-                    for_visitors(part)
+                    for_visitors(part, public)
     return message
 
 
-def require_public_filter(given: Filter) -> None:
-    """A folder filter would let a visitor find paths by trial."""
+def restrict(given: Filter, visitor: Visitor | None) -> None:
+    """Keep a visitor from finding paths or private fields by trial."""
+    if visitor is None:
+        return
+    given.visitor.CopyFrom(visitor)
     if given.prefix and not is_web_url(given.prefix):
         raise PermissionDenied("filter.prefix: sign in to search by folder")
 

@@ -25,7 +25,7 @@ def sign_in(call: Call) -> web.Response:
     if not site.token or not same_secret(call.field("token"), site.token):
         return rendering.page(call, "sign_in.html", 401, message="That is not the token.")
     target = call.field("next") if _LOCAL_PATH.fullmatch(call.field("next")) else "/"
-    if not target.startswith(f"{site.base_path}/"):
+    if not f"{target.partition('?')[0]}/".startswith(f"{site.base_path}/"):
         target = site.base_path + target
     response = web.Response(status=303, headers={"Location": target})
     response.set_cookie(

@@ -10,11 +10,14 @@ from aiohttp import web
 from google.protobuf.message import Message
 
 from intarsia.client import Client
+from intarsia.domain.fields import name_of
 from intarsia.errors import require
 from intarsia.rpc.admission import default_capacity
 from intarsia.rpc.protocols import Catalog
+from intarsia.v1.collection_pb2 import Visitor
 from intarsia.workflows.originals import Originals
 from intarsia_gateway.forms import fields
+from intarsia_gateway.web import origins
 from intarsia_gateway.web.lanes import Load
 from intarsia_gateway.web.privacy import for_visitors
 from intarsia_gateway.web.sessions import Sessions
@@ -34,12 +37,16 @@ class Site:
     on_loopback: bool = True
     token: str = field(default="", repr=False)
     public: bool = False
+    public_fields: Sequence[str] = ()
+    allowed_origins: Sequence[str] = ()
     capacity: int = field(default_factory=default_capacity)
 
     def __post_init__(self) -> None:
         self.base_path = f"/{self.base_path.strip('/')}".rstrip("/")
         is_plain = re.fullmatch(r"(/[\w.~-]+)*", self.base_path, re.ASCII)
         require(is_plain, "--base-path", "must be like /photos")
+        self.public_fields = [name_of(n) for names in self.public_fields for n in names.split(",")]
+        self.allowed_origins = list(map(origins.checked, self.allowed_origins))
         self.sessions = Sessions(self.token, self.client.catalog)
 
 
@@ -52,7 +59,7 @@ class Call:
 
     site: Site
     request: web.Request
-    # From the URL and the form alike. A JSON body is the field `query`.
+    # From the URL and the form alike. A JSON body is the field `query`, or `item`.
     fields: dict[str, list[str]]
     upload: IO[bytes] | None
     upload_name: str
@@ -63,12 +70,16 @@ class Call:
     def catalog(self) -> Catalog:
         return self.site.client.catalog
 
+    @property
+    def visitor(self) -> Visitor | None:
+        return None if self.is_trusted else Visitor(fields=self.site.public_fields)
+
     def field(self, name: str) -> str:
         return fields.last(self.fields, name)
 
     def visible(self, message: Shown) -> Shown:
         """The message, less what this caller may not see."""
-        return message if self.is_trusted else for_visitors(message)
+        return message if self.is_trusted else for_visitors(message, self.site.public_fields)
 
 
 class Audience(enum.Enum):
@@ -115,3 +126,6 @@ class Routes(list[Route]):
             return handler
 
         return register
+
+
+API_ROUTES = web.AppKey("api_routes", list[Route])

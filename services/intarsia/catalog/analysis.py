@@ -7,12 +7,12 @@ from typing import IO
 import numpy as np
 import PIL.Image
 
-from intarsia.domain import rasters
+from intarsia.domain import dates, rasters
 from intarsia.domain.codes import layout_of
 from intarsia.domain.limits import MAX_WIRE_SIDE, WORKING_SIDE
 from intarsia.errors import InvalidArgument, require
 from intarsia.imaging.decode import Decoded, claimed_size, decode
-from intarsia.imaging.formats import BadImage
+from intarsia.imaging.formats import DECODER, BadImage
 from intarsia.imaging.thumbnails import thumbnails
 from intarsia.rpc.protocols import Descriptor, Segmentation
 from intarsia.v1.analysis_pb2 import Analysis, Description, LabelMap, Recipe, Tokens
@@ -47,9 +47,10 @@ def image_of(picture: Decoded, image_id: str, file_size: int) -> Image:
         height=picture.height,
         file_size=file_size,
         format=picture.format,
+        facts=picture.facts,
+        decoder=DECODER,
     )
-    if picture.taken:
-        image.taken.FromDatetime(picture.taken)
+    dates.keep_own(image)
     return image
 
 

@@ -2,13 +2,14 @@
 
 from intarsia.catalog.analysis import Analyser, image_of
 from intarsia.catalog.completing import completions
+from intarsia.catalog.rereading import reread
 from intarsia.catalog.sharing import Cores
 from intarsia.catalog.uploads import Upload
 from intarsia.domain import locations
 from intarsia.domain.ids import is_image_id
 from intarsia.errors import InvalidArgument, RecipeChanged, require
 from intarsia.imaging.decode import Decoded
-from intarsia.imaging.formats import BadImage, UnsupportedFile
+from intarsia.imaging.formats import DECODER, BadImage, UnsupportedFile
 from intarsia.rpc.protocols import Matching
 from intarsia.v1.analysis_pb2 import Recipe
 from intarsia.v1.catalog_pb2 import IndexResponse
@@ -51,20 +52,29 @@ class Indexer:
         """Add answers for the files that are settled, and return those that need another go."""
         recordable = {upload for upload in uploads if _check_place(upload)}
         ids = {upload.image_id for upload in uploads if not upload.problem}
-        lookup = self._matching.lookup(LookupRequest(image_ids=ids))
-        missing, recipe = set(lookup.missing), lookup.recipes.current
+        lookup = self._matching.lookup(LookupRequest(image_ids=ids, decoder=DECODER))
+        missing, outdated, recipe = (
+            set(lookup.missing),
+            set(lookup.outdated),
+            lookup.recipes.current,
+        )
         fresh: dict[str, Record] = {}
         # A few pictures at a time stay in the processor's cache.
         for start in range(0, len(uploads), _PICTURES_AT_ONCE):
             with self._cores.taken():
                 some = uploads[start : start + _PICTURES_AT_ONCE]
                 fresh |= self._analysed(some, missing - fresh.keys(), recipe)
+                fresh |= reread(
+                    some, outdated - fresh.keys(), recipe, self._analyser, self._matching
+                )
         request, entry_of = WriteRequest(), {}
         for upload in uploads:
             if not upload.problem:
                 entry_of[upload] = len(request.entries)
+                replaces = upload.image_id in outdated and upload.image_id in fresh
                 record = fresh.pop(upload.image_id, None) or Record(image=Image(id=upload.image_id))
-                request.entries.add(record=record).record.image.locations.append(upload.location)
+                entry = request.entries.add(record=record, replaces=replaces)
+                entry.record.image.locations.append(upload.location)
             elif upload in recordable:
                 request.entries.add(skipped=_skipped(upload))
         written = self._matching.write(request)
@@ -127,7 +137,8 @@ def _check_place(upload: Upload) -> bool:
     except InvalidArgument as problem:
         upload.refuse(problem)
         return False
-    return bool(upload.name)
+    # An item whose new picture is refused keeps its old one.
+    return bool(upload.name) and not upload.location.item
 
 
 def _skipped(upload: Upload) -> SkippedFile:

@@ -22,6 +22,9 @@ DescribeMasks = Callable[[list[LabelMap]], Sequence[Description]]
 _WITHIN_BOX, _FILLS_BOX = 0.8, 0.15
 # The difference in sRGB that counts as much as the picture's width.
 _COLOR_SPAN = 400
+# Large areas of photos are seldom more vivid than this, nor lighter if they have a colour.
+_SCENERY_CHROMA, _SCENERY_LIGHTNESS = 30, 80
+_SMOOTH = 1, 0.4, 0, 0
 
 
 def needs_pixels(regions: Sequence[QueryRegion]) -> bool:
@@ -46,10 +49,7 @@ def probes_for(
         field, shape = f"regions[{index}]", region.WhichOneof("shape")
         require(shape, field, "needs one of at, region, box, joined, paint or thing")
         if shape == "paint":
-            color = Feature(
-                name=features.COLOR_MEAN, values=hex_to_lab(region.paint.color).tolist()
-            )
-            probes[index] = Probe(features=[color, *_place(region.paint)])
+            probes[index] = Probe(features=[*_surface(region.paint), *_place(region.paint)])
             continue
         if shape == "thing":
             words = describe_text(region.thing.text)
@@ -136,6 +136,19 @@ def _box_mask(box: Box, labels: Raster) -> Raster:
     thing, mask = is_within[boxed], np.zeros_like(labels)
     mask[rows, columns] = thing if thing.mean() >= _FILLS_BOX else 1
     return mask
+
+
+def _surface(paint: Paint) -> list[Feature]:
+    lab = hex_to_lab(paint.color)
+    if not paint.loose:
+        return [Feature(name=features.COLOR_MEAN, values=lab.tolist())]
+    if chroma := math.hypot(*lab[1:]):
+        lab[1:] *= math.tanh(chroma / _SCENERY_CHROMA) * _SCENERY_CHROMA / chroma
+        lab[0] -= max(0, lab[0] - _SCENERY_LIGHTNESS) * min(1, chroma / _SCENERY_CHROMA)
+    return [
+        Feature(name=features.COLOR_MEAN, values=lab.tolist()),
+        Feature(name=features.TENSOR, values=_SMOOTH),
+    ]
 
 
 def _place(shape: Paint | Thing) -> list[Feature]:

@@ -1,8 +1,6 @@
 """The method `same`: the index proposes pictures, and their local features and pixels confirm."""
 
-import functools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +8,7 @@ import numpy as np
 from intarsia.catalog.analysis import Analyser, decode_thumbnail
 from intarsia.compute import cores
 from intarsia.domain import queries, rasters
+from intarsia.domain.batches import batched
 from intarsia.domain.limits import MAX_PAGE, WORKING_SIDE
 from intarsia.errors import InvalidArgument, require
 from intarsia.imaging.decode import Decoded
@@ -62,11 +61,11 @@ def find(
     while True:
         for asked in proposing:
             asked.limit = count
-        images = {hit.image.id: hit.image for asked in proposing for hit in search(asked).hits}
-        new = [image_id for image_id in images if image_id not in seen]
+        found = {hit.image.id: hit for asked in proposing for hit in search(asked).hits}
+        new = [image_id for image_id in found if image_id not in seen]
         seen.update(new)
         versions = _versions(example, new, matching)
-        hits += (_hit(Hit(image=images[i]), version) for i, version in versions.items())
+        hits += (_hit(found[i], version) for i, version in versions.items())
         # Where many are versions, there may be more behind them.
         if (
             2 * len(hits) < count
@@ -95,8 +94,7 @@ def _proposing(query: Query, analysis: Analysis, is_grey: bool) -> list[Query]:
 
 
 def _versions(example: View, ids: list[str], matching: Matching) -> dict[str, Version]:
-    batches = (ids[start : start + MAX_PAGE] for start in range(0, len(ids), MAX_PAGE))
-    requests = (GetRecordsRequest(image_ids=batch, thumbnail=True) for batch in batches)
+    requests = (GetRecordsRequest(image_ids=batch, thumbnail=True) for batch in batched(ids))
     records = [record for request in requests for record in matching.get_records(request).records]
 
     def version(jpeg: bytes) -> Version | None:
@@ -105,17 +103,13 @@ def _versions(example: View, ids: list[str], matching: Matching) -> dict[str, Ve
         except InvalidArgument:
             return None
 
-    found = _helpers().map(version, [record.analysis.thumbnail for record in records])
+    found = cores.helpers("same").map(version, [record.analysis.thumbnail for record in records])
     return {r.image.id: each for r, each in zip(records, found, strict=True) if each}
 
 
-def _hit(hit: Hit, version: Version) -> Hit:
+def _hit(proposed: Hit, version: Version) -> Hit:
+    hit = Hit(image=proposed.image, items=proposed.items)
     x, y = version.corners.mean(axis=0).clip(0, 1)
     hit.place.CopyFrom(Outline(rings=[Ring(xy=version.corners.ravel())], inside=Point(x=x, y=y)))
     hit.score, hit.mirrored = version.agreement, version.is_mirrored
     return hit
-
-
-@functools.cache
-def _helpers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores.available(), "same")

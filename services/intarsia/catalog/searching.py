@@ -1,18 +1,20 @@
 """Answers a Query: finds or makes its descriptors, and has Matching rank them."""
 
 import functools
+import io
 from collections.abc import Sequence
 
 from intarsia.catalog import probes
 from intarsia.catalog.analysis import ONE_REGION, Analyser, decode_field, decode_thumbnail
 from intarsia.domain import methods, queries
 from intarsia.domain.codes import layout_of, layout_within
+from intarsia.domain.ids import id_of
 from intarsia.errors import InvalidArgument, NotFound, RecipeChanged, require
 from intarsia.imaging.decode import Decoded
 from intarsia.rpc.protocols import Matching
 from intarsia.v1.analysis_pb2 import Analysis, Description, Feature, LabelMap, Recipe
 from intarsia.v1.catalog_pb2 import SearchRequest
-from intarsia.v1.collection_pb2 import ListImagesRequest, Record
+from intarsia.v1.collection_pb2 import ItemRequest, Record
 from intarsia.v1.descriptor_pb2 import DescribeTextRequest
 from intarsia.v1.matching_pb2 import GetRecipesRequest, GetRecordsRequest, RankRequest
 from intarsia.v1.query_pb2 import Hit, Query, SearchResponse
@@ -38,6 +40,10 @@ class Search:
     def run(self) -> SearchResponse:
         query = self._query
         queries.validate(query)
+        if query.HasField("item_id"):
+            item = self._matching.get_item(ItemRequest(id=query.item_id))
+            query = self._query = Query.FromString(query.SerializeToString())
+            query.image_id = item.image_id
         has_example = query.WhichOneof("example")
         require(not (has_example and self._file), "image", f"is given, and so is {has_example}")
         if query.method == methods.SAME:
@@ -48,7 +54,7 @@ class Search:
             if query.marks:
                 query = self._query = _from_marks(query)
             elif not query.regions:
-                return self._by_facts()
+                return self._matching.rank(RankRequest(query=query))
         try:
             response = self._by_likeness(query.analysis if has_example == "analysis" else None)
         except RecipeChanged:
@@ -56,19 +62,6 @@ class Search:
         if query.outlines:
             self._add_outlines(response.hits)
         return response
-
-    def _by_facts(self) -> SearchResponse:
-        query = self._query
-        page = self._matching.list_images(
-            ListImagesRequest(
-                filter=query.filter,
-                order=query.order,
-                page_size=queries.limit_of(query),
-                page_token=query.page_token,
-            )
-        )
-        hits = [Hit(image=image) for image in page.images]
-        return SearchResponse(hits=hits, next_page_token=page.next_page_token)
 
     def _the_same(self) -> SearchResponse:
         from intarsia.catalog import same
@@ -113,6 +106,9 @@ class Search:
             request.example.CopyFrom(example.description)
         if any(r.unwanted and queries.kind_of(r) == queries.PART for r in query.regions):
             request.left_out = query.image_id
+        if query.distinct:
+            own = id_of(io.BytesIO(self._file)) if self._file else query.analysis_id
+            request.left_out = query.image_id or own
         if query.text:
             request.whole.append(describe_text(query.text))
         # Two points in one region ask for it once; as two, they would need two regions in a hit.

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from intarsia.catalog.analysis import Analyser, decode_field, image_of
 from intarsia.catalog.indexing import Indexer
+from intarsia.catalog.items import put_item
 from intarsia.catalog.pipeline import Pipeline
 from intarsia.catalog.regions import regions_of
 from intarsia.catalog.searching import Search, fetch_record
@@ -14,6 +15,7 @@ from intarsia.compute import cores
 from intarsia.errors import InvalidArgument
 from intarsia.rpc.protocols import Descriptor, Matching, Segmentation
 from intarsia.v1 import catalog_pb2 as pb
+from intarsia.v1.collection_pb2 import Item
 from intarsia.v1.matching_pb2 import GetRecipesRequest, GetRecordsRequest
 from intarsia.v1.query_pb2 import SearchResponse
 
@@ -52,6 +54,11 @@ class CatalogService:
         self.export = matching.export
         self.import_ = matching.import_
         self.find_duplicates = matching.find_duplicates
+        self.list_fields = matching.list_fields
+        self.list_vectors = matching.list_vectors
+        self.get_item = matching.get_item
+        self.patch_item = matching.patch_item
+        self.delete_item = matching.delete_item
 
     def index(self, requests: Iterable[pb.IndexRequest]) -> Iterator[pb.IndexResponse]:
         # The extra worker keeps the cores busy while another waits for the store.
@@ -99,6 +106,9 @@ class CatalogService:
             if not getattr(request, part):
                 view.analysis.ClearField(part)
         return view
+
+    def put_item(self, request: pb.PutItemRequest) -> Item:
+        return put_item(request, self._indexer, self._matching)
 
     def warm_up(self) -> None:
         """Warm up the services that run in this process."""

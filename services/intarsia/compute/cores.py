@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
@@ -12,3 +13,9 @@ def available(cpu_max: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     quota, period = cpu_max.read_text().split() if cpu_max.exists() else ("max", "1")
     return min(cores or 1, math.ceil(int(quota) / int(period))) if quota != "max" else cores or 1
+
+
+@functools.cache
+def helpers(name: str) -> ThreadPoolExecutor:
+    """A thread for each core, shared by all who ask under this name."""
+    return ThreadPoolExecutor(available(), name)

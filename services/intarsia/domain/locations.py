@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from intarsia.domain.limits import MAX_LOCATION_BYTES, MAX_PATH_BYTES
+from intarsia.domain import dates, fields
+from intarsia.domain.limits import MAX_LOCATION_BYTES, MAX_PATH_BYTES, MAX_TEXT
 from intarsia.errors import require
 from intarsia.v1.collection_pb2 import Location
 
-API_SOURCE = "api"
+API_SOURCE, ITEMS_SOURCE = "api", "intarsia:items"
 _SOURCE_ID = re.compile(r"[^\x00]{1,200}")
 _WEB_URL = re.compile(r"https?://[^\s/]", re.IGNORECASE)
 # Browsers allow any slashes after the scheme, and an `@` within the password. People also leave a
@@ -32,9 +33,25 @@ def place_of(location: Location) -> Place:
     return Place(location.source, location.path)
 
 
+def place_of_item(item_id: str, field: str = "id") -> Place:
+    fits = item_id.strip() and len(item_id) <= MAX_TEXT and item_id.isprintable()
+    require(fits, field, f"must be 1 to {MAX_TEXT:,} printable characters")
+    return Place(ITEMS_SOURCE, item_id.encode())
+
+
+def twin_of(location: Location) -> Place:
+    """Where the other file of its shot is."""
+    return Place(location.source, joined(os.path.dirname(location.path), location.twin))
+
+
 def complete(location: Location, image_id: str, field: str) -> None:
     """Check a location, and fill in the source and path that it leaves out."""
     location.away = False
+    if location.HasField("item"):
+        location.source, location.path = place_of_item(location.item, f"{field}.item")
+    if location.HasField("facts"):
+        fields.tidy(location.facts.fields, f"{field}.facts.fields")
+        dates.require_valid(location.facts, f"{field}.facts")
     location.source = location.source or API_SOURCE
     location.path = location.path or (location.address or image_id).encode()
     require_source_id(location.source, f"{field}.source")

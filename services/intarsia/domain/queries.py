@@ -4,7 +4,14 @@ import re
 from collections.abc import Iterable
 
 from intarsia.domain.ids import is_image_id
-from intarsia.domain.limits import MAX_MARKS, MAX_PAGE, MAX_QUERY_REGIONS, MAX_REGIONS, MAX_TEXT
+from intarsia.domain.limits import (
+    MAX_DEPTH,
+    MAX_MARKS,
+    MAX_PAGE,
+    MAX_QUERY_REGIONS,
+    MAX_REGIONS,
+    MAX_TEXT,
+)
 from intarsia.domain.methods import btc_method
 from intarsia.errors import require, require_range
 from intarsia.v1.analysis_pb2 import Point
@@ -38,6 +45,7 @@ def validate(query: Query) -> None:
     require_range(query.min_score, "min_score", 0, 1)
     require_order(query.order)
     require_range(limit_of(query), "limit", 1, MAX_PAGE)
+    require_range(query.skip, "skip", 0, MAX_DEPTH)
 
 
 def limit_of(query: Query) -> int:

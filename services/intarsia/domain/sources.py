@@ -6,8 +6,13 @@ from intarsia.domain.locations import is_within, joined, relative
 from intarsia.v1.collection_pb2 import Source
 
 FOLDER, SITE = "folder", "site"
+SITE_PREFIX = "site:"
 # Why files are away when another drive has their place.
 DISPLACED = "holds other files now"
+
+
+def site_id(site: str) -> str:
+    return f"{SITE_PREFIX}{site}"[:200]
 
 
 def names_of(source: Source) -> Iterator[tuple[bytes, bytes]]:

@@ -1,7 +1,8 @@
 """A file's stamp: its size, modification time and change time, and a mark of each folder above it.
 
 The change time catches an edit by a tool that restores the modification time. No copy has it, so it
-also tells the very file from a copy.
+also tells the very file from a copy. A scan ends the stamp with how the file is read: the decoder's
+version, and the state of its sidecars.
 """
 
 import os
@@ -29,7 +30,11 @@ def rerooted(stamp: str, old_folder: bytes, new_folder: bytes, new_marks: str) -
     """A file's stamp once its path starts with another folder, whose marks may be unknown."""
     old_depth, new_depth = (path.count(b"/") + bool(path) for path in (old_folder, new_folder))
     marks = (new_marks or UNKNOWN_MARK * new_depth) + "".join(marks_in(stamp)[old_depth:])
-    return " ".join([*state_in(stamp), marks]) if stamp else ""
+    return " ".join([*state_in(stamp), marks + reading_in(stamp)]) if stamp else ""
+
+
+def reading_in(stamp: str) -> str:
+    return "".join(stamp.split()[3:]).rpartition("/")[2]
 
 
 def unvouched(stamp: str) -> str:

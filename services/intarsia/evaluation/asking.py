@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from intarsia.domain.limits import MAX_PAGE
+from intarsia.domain.batches import batched
 from intarsia.errors import require
 from intarsia.evaluation.classes import by_class
 from intarsia.evaluation.pointing import ASKED_SHARE, HITS, Pointing, Target
@@ -108,8 +108,7 @@ def _rare(asked: Pointing, numbers: list[int], matching: Matching) -> Rows:
 
 def _taken_out(matching: Matching, ids: Sequence[str]) -> list[Record]:
     parts = dict.fromkeys(("label_map", "description", "thumbnail", "tokens", "packed"), True)
-    batches = (ids[start : start + MAX_PAGE] for start in range(0, len(ids), MAX_PAGE))
-    requests = (GetRecordsRequest(image_ids=batch, **parts) for batch in batches)
+    requests = (GetRecordsRequest(image_ids=batch, **parts) for batch in batched(ids))
     records = [record for request in requests for record in matching.get_records(request).records]
     for location in (location for record in records for location in record.image.locations):
         matching.forget_files(ForgetFilesRequest(source=location.source, paths=[location.path]))

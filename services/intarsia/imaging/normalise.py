@@ -6,34 +6,41 @@ import io
 import numpy as np
 from PIL import ExifTags, Image, ImageStat
 
+from intarsia.imaging import signals
+
 Box = tuple[float, float, float, float]
 
-_STRIP_PIXELS = 4_000_000
+STRIP_PIXELS = 4_000_000
 _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 _PLAIN_MODES = ("RGB", "L", "CMYK")
 _NEARLY_WHITE = 240
 
 
-def to_working_srgb(image: Image.Image, size: tuple[int, int], box: Box | None) -> Image.Image:
+def to_working_srgb(
+    image: Image.Image, size: tuple[int, int], box: Box | None, signal: signals.Signal | None = None
+) -> Image.Image:
     """Shrink `box` of a loaded picture (default: all of it) to `size`, in opaque sRGB."""
     profile = image.info.get("icc_profile")
+    # A profile is more exact than numbers, but cannot describe HDR.
+    if signal and (signal.is_srgb or (profile and not signal.is_hdr)):
+        signal = None
     box = box or (0, 0, *image.size)
     if image.mode not in _PLAIN_MODES or image.has_transparency_data:
         factor = max(1, min(image.width // size[0], image.height // size[1]) // 2)
         image = _reduced_in_strips(image, factor)
-        box = (0, 0, box[2] / factor, box[3] / factor)
+        box = (box[0] / factor, box[1] / factor, box[2] / factor, box[3] / factor)
     if box != (0, 0, *size) or image.size != size:
         image = image.resize(size, Image.Resampling.HAMMING, box, reducing_gap=2)
     if image.mode not in ("RGBa", "La"):
-        return _in_srgb(image, profile)
+        return _in_srgb(image, profile, signal)
     straight = image.convert(image.mode.upper())
-    colors = _in_srgb(straight.convert(straight.mode[:-1]), profile)
+    colors = _in_srgb(straight.convert(straight.mode[:-1]), profile, signal)
     return _flattened(colors, straight.getchannel("A"))
 
 
 def _reduced_in_strips(image: Image.Image, factor: int) -> Image.Image:
     white = _white_level(image) if image.mode in _DEEP_MODES else 0
-    rows = max(1, _STRIP_PIXELS // (image.width * factor)) * factor
+    rows = max(1, STRIP_PIXELS // (image.width * factor)) * factor
     reduced = None
     for top in range(0, image.height, rows):
         strip = image.crop((0, top, image.width, min(top + rows, image.height)))
@@ -71,7 +78,11 @@ def _eight_bit(strip: Image.Image, white: float) -> Image.Image:
     return strip.convert("L" if strip.mode in ("1", "L") else "RGB")
 
 
-def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+def _in_srgb(
+    image: Image.Image, profile: bytes | None, signal: signals.Signal | None
+) -> Image.Image:
+    if signal:
+        return signals.in_srgb(image, signal)
     transform = _transform_to_srgb(profile, image.mode) if profile else None
     if transform is not None:
         return transform.point(image)

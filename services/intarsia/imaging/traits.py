@@ -8,7 +8,8 @@ from typing import IO, Any
 
 from PIL import ExifTags, IptcImagePlugin, JpegImagePlugin
 
-from intarsia.imaging.decode import opened
+from intarsia.imaging import formats
+from intarsia.imaging.readers import boxes, pillow
 
 _LOSSLESS = ("PNG", "BMP", "TIFF")
 _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B")
@@ -69,7 +70,11 @@ class Traits:
 
 def traits_of(file: IO[bytes]) -> Traits:
     """Of a file that can be decoded. Damaged metadata counts as none."""
-    image: Any = opened(file)
+    file.seek(0)
+    try:
+        image: Any = pillow.opened(file, formats.sniff(file.read(formats.HEAD_BYTES)) or "")
+    except Exception:  # It is of a kind that another library reads.
+        return Traits(unseen="parts that cannot be compared")
     traits = Traits(has_palette=image.mode == "P")
     is_exact = not traits.has_palette and "jpeg" not in str(image.info.get("compression"))
     traits.is_lossless = image.format in _LOSSLESS and is_exact
@@ -94,6 +99,9 @@ def _read_layout(image: Any, traits: Traits) -> None:
     if image.format == "PNG":
         image.fp.seek(_PNG_DEPTH_AT)
         bits += image.fp.read(1)
+    if image.format == "AVIF":
+        signal = boxes.signal_in(properties := boxes.primary_properties(image.fp))
+        bits.append(16 if signal and not signal.is_srgb else boxes.depth_in(properties))
     if frames > 1 or _PHOTOSHOP_LAYERS in tags:
         traits.unseen = "further pages or frames" if frames > 1 else "layers"
     elif max(bits) > 8 or image.mode in _DEEP_MODES:

@@ -38,6 +38,11 @@ class _RemoteCollection(Remote):
         self.find_duplicates = self._unary(
             "FindDuplicates", pb.FindDuplicatesRequest, pb.FindDuplicatesResponse
         )
+        self.list_fields = self._unary("ListFields", pb.ListFieldsRequest, pb.ListFieldsResponse)
+        self.list_vectors = self._downstream("ListVectors", pb.ListVectorsRequest, pb.Vectors)
+        self.get_item = self._unary("GetItem", pb.ItemRequest, pb.Item)
+        self.patch_item = self._unary("PatchItem", pb.PatchItemRequest, pb.Item)
+        self.delete_item = self._unary("DeleteItem", pb.ItemRequest, pb.Done)
 
 
 class RemoteSegmentation(Remote):
@@ -82,5 +87,6 @@ class RemoteCatalog(_RemoteCollection):
         self.analyze = self._upstream("Analyze", catalog.AnalyzeRequest, catalog.ImageView)
         self.search = self._unary("Search", catalog.SearchRequest, query.SearchResponse)
         self.get_image = self._unary("GetImage", catalog.GetImageRequest, catalog.ImageView)
+        self.put_item = self._unary("PutItem", catalog.PutItemRequest, pb.Item)
         self.load_model = self._unary("LoadModel", analysis.Model, analysis.Model)
         self.fetch_model = self._downstream("FetchModel", analysis.Model, pb.Progress)

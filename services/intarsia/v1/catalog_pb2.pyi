@@ -272,3 +272,31 @@ class ImageView(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ImageView: _TypeAlias = ImageView  # noqa: Y015
+
+@_typing.final
+class PutItemRequest(_message.Message):
+    """An item, and perhaps its picture."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEM_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
+    image: _builtins.bytes
+    """The picture's file, up to 60 MB."""
+    @_builtins.property
+    def item(self) -> _collection_pb2.Item:
+        """The item. With neither `image_id` nor `image`, it keeps the picture that it has."""
+
+    def __init__(
+        self,
+        *,
+        item: _collection_pb2.Item | None = ...,
+        image: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "item", b"item"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PutItemRequest: _TypeAlias = PutItemRequest  # noqa: Y015

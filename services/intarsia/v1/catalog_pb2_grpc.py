@@ -160,6 +160,36 @@ class CatalogServiceStub:
                 request_serializer=intarsia_dot_v1_dot_collection__pb2.FindDuplicatesRequest.SerializeToString,
                 response_deserializer=intarsia_dot_v1_dot_collection__pb2.FindDuplicatesResponse.FromString,
                 _registered_method=True)
+        self.ListFields = channel.unary_unary(
+                '/intarsia.v1.CatalogService/ListFields',
+                request_serializer=intarsia_dot_v1_dot_collection__pb2.ListFieldsRequest.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_collection__pb2.ListFieldsResponse.FromString,
+                _registered_method=True)
+        self.ListVectors = channel.unary_stream(
+                '/intarsia.v1.CatalogService/ListVectors',
+                request_serializer=intarsia_dot_v1_dot_collection__pb2.ListVectorsRequest.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_collection__pb2.Vectors.FromString,
+                _registered_method=True)
+        self.GetItem = channel.unary_unary(
+                '/intarsia.v1.CatalogService/GetItem',
+                request_serializer=intarsia_dot_v1_dot_collection__pb2.ItemRequest.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_collection__pb2.Item.FromString,
+                _registered_method=True)
+        self.PatchItem = channel.unary_unary(
+                '/intarsia.v1.CatalogService/PatchItem',
+                request_serializer=intarsia_dot_v1_dot_collection__pb2.PatchItemRequest.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_collection__pb2.Item.FromString,
+                _registered_method=True)
+        self.DeleteItem = channel.unary_unary(
+                '/intarsia.v1.CatalogService/DeleteItem',
+                request_serializer=intarsia_dot_v1_dot_collection__pb2.ItemRequest.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_collection__pb2.Done.FromString,
+                _registered_method=True)
+        self.PutItem = channel.unary_unary(
+                '/intarsia.v1.CatalogService/PutItem',
+                request_serializer=intarsia_dot_v1_dot_catalog__pb2.PutItemRequest.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_collection__pb2.Item.FromString,
+                _registered_method=True)
 
 
 class CatalogServiceServicer:
@@ -337,6 +367,48 @@ class CatalogServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListFields(self, request, context):
+        """The fields and folders that can be filtered by.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListVectors(self, request, context):
+        """Streams the collection's vectors.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetItem(self, request, context):
+        """Fetches an item.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PatchItem(self, request, context):
+        """Changes an item's fields, and returns it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteItem(self, request, context):
+        """Deletes an item. Its picture leaves too, unless another item or a file has it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PutItem(self, request, context):
+        """Adds or replaces an item. For many, or for larger files, give Index a `location.item`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_CatalogServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -459,6 +531,36 @@ def add_CatalogServiceServicer_to_server(servicer, server):
                     servicer.FindDuplicates,
                     request_deserializer=intarsia_dot_v1_dot_collection__pb2.FindDuplicatesRequest.FromString,
                     response_serializer=intarsia_dot_v1_dot_collection__pb2.FindDuplicatesResponse.SerializeToString,
+            ),
+            'ListFields': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFields,
+                    request_deserializer=intarsia_dot_v1_dot_collection__pb2.ListFieldsRequest.FromString,
+                    response_serializer=intarsia_dot_v1_dot_collection__pb2.ListFieldsResponse.SerializeToString,
+            ),
+            'ListVectors': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListVectors,
+                    request_deserializer=intarsia_dot_v1_dot_collection__pb2.ListVectorsRequest.FromString,
+                    response_serializer=intarsia_dot_v1_dot_collection__pb2.Vectors.SerializeToString,
+            ),
+            'GetItem': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetItem,
+                    request_deserializer=intarsia_dot_v1_dot_collection__pb2.ItemRequest.FromString,
+                    response_serializer=intarsia_dot_v1_dot_collection__pb2.Item.SerializeToString,
+            ),
+            'PatchItem': grpc.unary_unary_rpc_method_handler(
+                    servicer.PatchItem,
+                    request_deserializer=intarsia_dot_v1_dot_collection__pb2.PatchItemRequest.FromString,
+                    response_serializer=intarsia_dot_v1_dot_collection__pb2.Item.SerializeToString,
+            ),
+            'DeleteItem': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteItem,
+                    request_deserializer=intarsia_dot_v1_dot_collection__pb2.ItemRequest.FromString,
+                    response_serializer=intarsia_dot_v1_dot_collection__pb2.Done.SerializeToString,
+            ),
+            'PutItem': grpc.unary_unary_rpc_method_handler(
+                    servicer.PutItem,
+                    request_deserializer=intarsia_dot_v1_dot_catalog__pb2.PutItemRequest.FromString,
+                    response_serializer=intarsia_dot_v1_dot_collection__pb2.Item.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -1112,6 +1214,168 @@ class CatalogService:
             '/intarsia.v1.CatalogService/FindDuplicates',
             intarsia_dot_v1_dot_collection__pb2.FindDuplicatesRequest.SerializeToString,
             intarsia_dot_v1_dot_collection__pb2.FindDuplicatesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFields(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/intarsia.v1.CatalogService/ListFields',
+            intarsia_dot_v1_dot_collection__pb2.ListFieldsRequest.SerializeToString,
+            intarsia_dot_v1_dot_collection__pb2.ListFieldsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListVectors(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/intarsia.v1.CatalogService/ListVectors',
+            intarsia_dot_v1_dot_collection__pb2.ListVectorsRequest.SerializeToString,
+            intarsia_dot_v1_dot_collection__pb2.Vectors.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetItem(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/intarsia.v1.CatalogService/GetItem',
+            intarsia_dot_v1_dot_collection__pb2.ItemRequest.SerializeToString,
+            intarsia_dot_v1_dot_collection__pb2.Item.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PatchItem(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/intarsia.v1.CatalogService/PatchItem',
+            intarsia_dot_v1_dot_collection__pb2.PatchItemRequest.SerializeToString,
+            intarsia_dot_v1_dot_collection__pb2.Item.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteItem(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/intarsia.v1.CatalogService/DeleteItem',
+            intarsia_dot_v1_dot_collection__pb2.ItemRequest.SerializeToString,
+            intarsia_dot_v1_dot_collection__pb2.Done.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PutItem(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/intarsia.v1.CatalogService/PutItem',
+            intarsia_dot_v1_dot_catalog__pb2.PutItemRequest.SerializeToString,
+            intarsia_dot_v1_dot_collection__pb2.Item.FromString,
             options,
             channel_credentials,
             insecure,

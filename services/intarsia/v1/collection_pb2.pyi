@@ -6,6 +6,7 @@ What a collection holds, and the calls on it that Matching and Catalog share."""
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import struct_pb2 as _struct_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
@@ -55,6 +56,9 @@ class Location(_message.Message):
     PAGE_FIELD_NUMBER: _builtins.int
     IS_LINK_FIELD_NUMBER: _builtins.int
     AWAY_FIELD_NUMBER: _builtins.int
+    FACTS_FIELD_NUMBER: _builtins.int
+    ITEM_FIELD_NUMBER: _builtins.int
+    TWIN_FIELD_NUMBER: _builtins.int
     source: _builtins.str
     """Id of the source; `api` if left empty."""
     path: _builtins.bytes
@@ -67,6 +71,10 @@ class Location(_message.Message):
     """True if the path leads through a symbolic link, so that it is no copy of its own."""
     away: _builtins.bool
     """Set by the server: the drive or folder that holds it was not there at the last scan."""
+    item: _builtins.str
+    """The id of the item that this location is. It then decides `source` and `path`."""
+    twin: _builtins.bytes
+    """For a camera's RAW and its JPEG: the name of the other file, which is in the same folder."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The caller's own labels, such as a catalogue number. Their values are searched as words."""
@@ -74,6 +82,10 @@ class Location(_message.Message):
     @_builtins.property
     def page(self) -> Global___Page:
         """The web page that shows the image."""
+
+    @_builtins.property
+    def facts(self) -> Global___Facts:
+        """What its sidecars say, or an item's fields."""
 
     def __init__(
         self,
@@ -86,14 +98,404 @@ class Location(_message.Message):
         page: Global___Page | None = ...,
         is_link: _builtins.bool = ...,
         away: _builtins.bool = ...,
+        facts: Global___Facts | None = ...,
+        item: _builtins.str | None = ...,
+        twin: _builtins.bytes | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["page", b"page"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_item", b"_item", "_twin", b"_twin", "facts", b"facts", "item", b"item", "page", b"page", "twin", b"twin"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "away", b"away", "is_link", b"is_link", "labels", b"labels", "page", b"page", "path", b"path", "source", b"source", "stamp", b"stamp"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_item", b"_item", "_twin", b"_twin", "address", b"address", "away", b"away", "facts", b"facts", "is_link", b"is_link", "item", b"item", "labels", b"labels", "page", b"page", "path", b"path", "source", b"source", "stamp", b"stamp", "twin", b"twin"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__item: _TypeAlias = _typing.Literal["item"]  # noqa: Y015
+    _WhichOneofArgType__item: _TypeAlias = _typing.Literal["_item", b"_item"]  # noqa: Y015
+    _WhichOneofReturnType__twin: _TypeAlias = _typing.Literal["twin"]  # noqa: Y015
+    _WhichOneofArgType__twin: _TypeAlias = _typing.Literal["_twin", b"_twin"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__item) -> _WhichOneofReturnType__item | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__twin) -> _WhichOneofReturnType__twin | None: ...
+
+Global___Location: _TypeAlias = Location  # noqa: Y015
+
+@_typing.final
+class Facts(_message.Message):
+    """What is written about a picture."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TAKEN_FIELD_NUMBER: _builtins.int
+    TAKEN_FROM_FIELD_NUMBER: _builtins.int
+    FIELDS_FIELD_NUMBER: _builtins.int
+    taken_from: _builtins.str
+    """Where that date stood; see Image.taken_from."""
+    @_builtins.property
+    def taken(self) -> _timestamp_pb2.Timestamp:
+        """When it was taken."""
+
+    @_builtins.property
+    def fields(self) -> _struct_pb2.Struct:
+        """By name, in lower case: a text, a number, a date as ISO 8601 text, or a list of those."""
+
+    def __init__(
+        self,
+        *,
+        taken: _timestamp_pb2.Timestamp | None = ...,
+        taken_from: _builtins.str | None = ...,
+        fields: _struct_pb2.Struct | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_taken_from", b"_taken_from", "fields", b"fields", "taken", b"taken", "taken_from", b"taken_from"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_taken_from", b"_taken_from", "fields", b"fields", "taken", b"taken", "taken_from", b"taken_from"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__taken_from: _TypeAlias = _typing.Literal["taken_from"]  # noqa: Y015
+    _WhichOneofArgType__taken_from: _TypeAlias = _typing.Literal["_taken_from", b"_taken_from"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__taken_from) -> _WhichOneofReturnType__taken_from | None: ...
+
+Global___Facts: _TypeAlias = Facts  # noqa: Y015
+
+@_typing.final
+class Item(_message.Message):
+    """An entry of the caller's own catalogue. Several may have one picture."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    IMAGE_ID_FIELD_NUMBER: _builtins.int
+    FIELDS_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The caller's id for it, of up to 1,000 characters."""
+    image_id: _builtins.str
+    """Its picture."""
+    @_builtins.property
+    def fields(self) -> _struct_pb2.Struct:
+        """As Facts.fields; at most 100."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        image_id: _builtins.str = ...,
+        fields: _struct_pb2.Struct | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fields", b"fields"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fields", b"fields", "id", b"id", "image_id", b"image_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Location: _TypeAlias = Location  # noqa: Y015
+Global___Item: _TypeAlias = Item  # noqa: Y015
+
+@_typing.final
+class ItemRequest(_message.Message):
+    """Names an item."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """Its id."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ItemRequest: _TypeAlias = ItemRequest  # noqa: Y015
+
+@_typing.final
+class PatchItemRequest(_message.Message):
+    """Changes an item's fields, and keeps its picture."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    FIELDS_FIELD_NUMBER: _builtins.int
+    REPLACE_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """Its id."""
+    replace: _builtins.bool
+    """Also drop the fields that are not given."""
+    @_builtins.property
+    def fields(self) -> _struct_pb2.Struct:
+        """The fields to set. One that is null is dropped."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        fields: _struct_pb2.Struct | None = ...,
+        replace: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fields", b"fields"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fields", b"fields", "id", b"id", "replace", b"replace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PatchItemRequest: _TypeAlias = PatchItemRequest  # noqa: Y015
+
+@_typing.final
+class Condition(_message.Message):
+    """A condition on one field. Every part that is set must hold, for a list by one of its values.
+    Names and texts are compared without case. A year, month or day stands for all of it.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIELD_FIELD_NUMBER: _builtins.int
+    ANY_OF_FIELD_NUMBER: _builtins.int
+    MIN_FIELD_NUMBER: _builtins.int
+    MAX_FIELD_NUMBER: _builtins.int
+    ABOVE_FIELD_NUMBER: _builtins.int
+    BELOW_FIELD_NUMBER: _builtins.int
+    field: _builtins.str
+    """The field's name. One that nothing has is an error."""
+    @_builtins.property
+    def any_of(self) -> _containers.RepeatedCompositeFieldContainer[_struct_pb2.Value]:
+        """It equals one of these."""
+
+    @_builtins.property
+    def min(self) -> _struct_pb2.Value:
+        """It is this number or date, or more."""
+
+    @_builtins.property
+    def max(self) -> _struct_pb2.Value:
+        """It is this number or date, or less."""
+
+    @_builtins.property
+    def above(self) -> _struct_pb2.Value:
+        """It is more than this."""
+
+    @_builtins.property
+    def below(self) -> _struct_pb2.Value:
+        """It is less than this."""
+
+    def __init__(
+        self,
+        *,
+        field: _builtins.str = ...,
+        any_of: _abc.Iterable[_struct_pb2.Value] | None = ...,
+        min: _struct_pb2.Value | None = ...,
+        max: _struct_pb2.Value | None = ...,
+        above: _struct_pb2.Value | None = ...,
+        below: _struct_pb2.Value | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["above", b"above", "below", b"below", "max", b"max", "min", b"min"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["above", b"above", "any_of", b"any_of", "below", b"below", "field", b"field", "max", b"max", "min", b"min"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Condition: _TypeAlias = Condition  # noqa: Y015
+
+@_typing.final
+class Visitor(_message.Message):
+    """Limits a request to what a visitor may know: no folder's name, and only some fields."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIELDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The public fields."""
+
+    def __init__(
+        self,
+        *,
+        fields: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fields", b"fields"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Visitor: _TypeAlias = Visitor  # noqa: Y015
+
+@_typing.final
+class ListFieldsRequest(_message.Message):
+    """Asks what can be filtered by."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VISITOR_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def visitor(self) -> Global___Visitor:
+        """Set for a visitor."""
+
+    def __init__(
+        self,
+        *,
+        visitor: Global___Visitor | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["visitor", b"visitor"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["visitor", b"visitor"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListFieldsRequest: _TypeAlias = ListFieldsRequest  # noqa: Y015
+
+@_typing.final
+class Tally(_message.Message):
+    """A text, and how many files or items have it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """The text."""
+    count: _builtins.int
+    """Their number."""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Tally: _TypeAlias = Tally  # noqa: Y015
+
+@_typing.final
+class Field(_message.Message):
+    """One field of the collection."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    KINDS_FIELD_NUMBER: _builtins.int
+    COMMON_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Its name."""
+    @_builtins.property
+    def kinds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Of `text`, `number` and `date`: those that its values have."""
+
+    @_builtins.property
+    def common(self) -> _containers.RepeatedCompositeFieldContainer[Global___Tally]:
+        """Its 20 commonest texts."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        kinds: _abc.Iterable[_builtins.str] | None = ...,
+        common: _abc.Iterable[Global___Tally] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["common", b"common", "kinds", b"kinds", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Field: _TypeAlias = Field  # noqa: Y015
+
+@_typing.final
+class ListFieldsResponse(_message.Message):
+    """What can be filtered by."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIELDS_FIELD_NUMBER: _builtins.int
+    FOLDERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def fields(self) -> _containers.RepeatedCompositeFieldContainer[Global___Field]:
+        """Up to 200 fields, by name."""
+
+    @_builtins.property
+    def folders(self) -> _containers.RepeatedCompositeFieldContainer[Global___Tally]:
+        """The 500 folders that hold the most files."""
+
+    def __init__(
+        self,
+        *,
+        fields: _abc.Iterable[Global___Field] | None = ...,
+        folders: _abc.Iterable[Global___Tally] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fields", b"fields", "folders", b"folders"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListFieldsResponse: _TypeAlias = ListFieldsResponse  # noqa: Y015
+
+@_typing.final
+class ListVectorsRequest(_message.Message):
+    """Asks for one vector for every image, or for every region."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REGIONS_FIELD_NUMBER: _builtins.int
+    FEATURE_FIELD_NUMBER: _builtins.int
+    regions: _builtins.bool
+    """For regions instead of whole images."""
+    feature: _builtins.str
+    """A feature of the recipe. The default is the one that `auto` compares, and for regions all the
+    features of the last extractor that describes them.
+    """
+    def __init__(
+        self,
+        *,
+        regions: _builtins.bool = ...,
+        feature: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feature", b"feature", "regions", b"regions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListVectorsRequest: _TypeAlias = ListVectorsRequest  # noqa: Y015
+
+@_typing.final
+class Vectors(_message.Message):
+    """The vectors of some images. Each value is divided by its feature's scale."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IMAGE_IDS_FIELD_NUMBER: _builtins.int
+    COUNTS_FIELD_NUMBER: _builtins.int
+    WIDTH_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    width: _builtins.int
+    """Values a row."""
+    values: _builtins.bytes
+    """The rows, as little-endian 32-bit floats."""
+    @_builtins.property
+    def image_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The images."""
+
+    @_builtins.property
+    def counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The number of rows of each."""
+
+    def __init__(
+        self,
+        *,
+        image_ids: _abc.Iterable[_builtins.str] | None = ...,
+        counts: _abc.Iterable[_builtins.int] | None = ...,
+        width: _builtins.int = ...,
+        values: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "image_ids", b"image_ids", "values", b"values", "width", b"width"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Vectors: _TypeAlias = Vectors  # noqa: Y015
 
 @_typing.final
 class Page(_message.Message):
@@ -140,6 +542,9 @@ class Image(_message.Message):
     INDEXED_FIELD_NUMBER: _builtins.int
     LOCATIONS_FIELD_NUMBER: _builtins.int
     LOCATION_COUNT_FIELD_NUMBER: _builtins.int
+    TAKEN_FROM_FIELD_NUMBER: _builtins.int
+    FACTS_FIELD_NUMBER: _builtins.int
+    DECODER_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The first 32 hexadecimal digits of the file's BLAKE3 hash."""
     width: _builtins.int
@@ -149,12 +554,20 @@ class Image(_message.Message):
     file_size: _builtins.int
     """Size of the file, in bytes."""
     format: _builtins.str
-    """`jpeg`, `png`, `webp`, `avif`, `heic`, `tiff`, `gif`, `bmp` or `jpeg2000`."""
+    """`jpeg`, `png`, `webp`, `avif`, `heic`, `tiff`, `gif`, `bmp`, `jpeg2000`, `jxl`, `psd` or `raw`."""
     location_count: _builtins.int
     """How many locations it has in all. ListLocations has the rest."""
+    taken_from: _builtins.str
+    """Where `taken` stood, if that is known: `sidecar`, `exif`, `xmp`, `iptc`, `digitized`,
+    `takeout`, `created` or `name`. An earlier one of these wins.
+    """
+    decoder: _builtins.int
+    """The version of the decoder that read it. An image with an older one is read again."""
     @_builtins.property
     def taken(self) -> _timestamp_pb2.Timestamp:
-        """The camera's clock, read as UTC. Unset if unknown."""
+        """The best of the dates that the file, its sidecars and its names give. A camera's clock is read
+        as UTC. Unset if unknown.
+        """
 
     @_builtins.property
     def indexed(self) -> _timestamp_pb2.Timestamp:
@@ -163,6 +576,10 @@ class Image(_message.Message):
     @_builtins.property
     def locations(self) -> _containers.RepeatedCompositeFieldContainer[Global___Location]:
         """Where it was found: the first 100 by source and path, and of those the ones that are away last."""
+
+    @_builtins.property
+    def facts(self) -> Global___Facts:
+        """What the file itself says."""
 
     def __init__(
         self,
@@ -176,12 +593,22 @@ class Image(_message.Message):
         indexed: _timestamp_pb2.Timestamp | None = ...,
         locations: _abc.Iterable[Global___Location] | None = ...,
         location_count: _builtins.int = ...,
+        taken_from: _builtins.str | None = ...,
+        facts: Global___Facts | None = ...,
+        decoder: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["indexed", b"indexed", "taken", b"taken"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_decoder", b"_decoder", "_taken_from", b"_taken_from", "decoder", b"decoder", "facts", b"facts", "indexed", b"indexed", "taken", b"taken", "taken_from", b"taken_from"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["file_size", b"file_size", "format", b"format", "height", b"height", "id", b"id", "indexed", b"indexed", "location_count", b"location_count", "locations", b"locations", "taken", b"taken", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_decoder", b"_decoder", "_taken_from", b"_taken_from", "decoder", b"decoder", "facts", b"facts", "file_size", b"file_size", "format", b"format", "height", b"height", "id", b"id", "indexed", b"indexed", "location_count", b"location_count", "locations", b"locations", "taken", b"taken", "taken_from", b"taken_from", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__decoder: _TypeAlias = _typing.Literal["decoder"]  # noqa: Y015
+    _WhichOneofArgType__decoder: _TypeAlias = _typing.Literal["_decoder", b"_decoder"]  # noqa: Y015
+    _WhichOneofReturnType__taken_from: _TypeAlias = _typing.Literal["taken_from"]  # noqa: Y015
+    _WhichOneofArgType__taken_from: _TypeAlias = _typing.Literal["_taken_from", b"_taken_from"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__decoder) -> _WhichOneofReturnType__decoder | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__taken_from) -> _WhichOneofReturnType__taken_from | None: ...
 
 Global___Image: _TypeAlias = Image  # noqa: Y015
 
@@ -444,7 +871,7 @@ class SkippedFile(_message.Message):
         KIND_FAILED: SkippedFile._Kind.ValueType  # 1
         """It should be a picture, but is broken, too large or unreadable."""
         KIND_UNSUPPORTED: SkippedFile._Kind.ValueType  # 2
-        """It is something else, such as video, camera RAW or text."""
+        """It is something else, such as video or text, or a kind of picture that cannot be read."""
         KIND_REMOVED: SkippedFile._Kind.ValueType  # 3
         """Its image was removed from the collection."""
 
@@ -456,7 +883,7 @@ class SkippedFile(_message.Message):
     KIND_FAILED: SkippedFile.Kind.ValueType  # 1
     """It should be a picture, but is broken, too large or unreadable."""
     KIND_UNSUPPORTED: SkippedFile.Kind.ValueType  # 2
-    """It is something else, such as video, camera RAW or text."""
+    """It is something else, such as video or text, or a kind of picture that cannot be read."""
     KIND_REMOVED: SkippedFile.Kind.ValueType  # 3
     """Its image was removed from the collection."""
 
@@ -571,7 +998,7 @@ Global___Facet: _TypeAlias = Facet  # noqa: Y015
 @_typing.final
 class Filter(_message.Message):
     """Conditions on an image's facts. All that are set must hold; bounds are inclusive.
-    `prefix`, `host` and `words` must hold for one and the same location.
+    `prefix`, `host`, `words` and `where` must hold for one and the same location.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -590,6 +1017,10 @@ class Filter(_message.Message):
     PREFIX_FIELD_NUMBER: _builtins.int
     HOST_FIELD_NUMBER: _builtins.int
     WORDS_FIELD_NUMBER: _builtins.int
+    ORIENTATION_FIELD_NUMBER: _builtins.int
+    WHERE_FIELD_NUMBER: _builtins.int
+    IMAGE_IDS_FIELD_NUMBER: _builtins.int
+    VISITOR_FIELD_NUMBER: _builtins.int
     min_width: _builtins.int
     """Least width in pixels."""
     max_width: _builtins.int
@@ -603,13 +1034,17 @@ class Filter(_message.Message):
     max_file_size: _builtins.int
     """Greatest file size in bytes."""
     prefix: _builtins.str
-    """A folder that holds the file at any depth, or the start of its URL."""
+    """A folder that holds the file at any depth, by its whole path or by some of its names, such as
+    `2024/beach`; or the start of its URL.
+    """
     host: _builtins.str
     """Host name of the image's URL."""
     words: _builtins.str
-    """Words that all occur in the file name, labels, page title or alternative text.
-    Case and accents are ignored.
+    """Whole numbers and starts of words that all occur in the names of the file and its folders, or
+    in its fields, labels, page title or alternative text. Case and accents are ignored.
     """
+    orientation: _builtins.str
+    """`landscape`, `portrait`, or `square` for sides within 2%."""
     @_builtins.property
     def formats(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Any of these formats."""
@@ -630,6 +1065,18 @@ class Filter(_message.Message):
     def max_indexed(self) -> _timestamp_pb2.Timestamp:
         """Latest date indexed."""
 
+    @_builtins.property
+    def where(self) -> _containers.RepeatedCompositeFieldContainer[Global___Condition]:
+        """At most 32 conditions on fields."""
+
+    @_builtins.property
+    def image_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Any of these images; at most 1,000."""
+
+    @_builtins.property
+    def visitor(self) -> Global___Visitor:
+        """Set by the gateway for a visitor."""
+
     def __init__(
         self,
         *,
@@ -647,10 +1094,14 @@ class Filter(_message.Message):
         prefix: _builtins.str = ...,
         host: _builtins.str = ...,
         words: _builtins.str = ...,
+        orientation: _builtins.str = ...,
+        where: _abc.Iterable[Global___Condition] | None = ...,
+        image_ids: _abc.Iterable[_builtins.str] | None = ...,
+        visitor: Global___Visitor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_file_size", b"_max_file_size", "_max_height", b"_max_height", "_max_width", b"_max_width", "_min_file_size", b"_min_file_size", "_min_height", b"_min_height", "_min_width", b"_min_width", "max_file_size", b"max_file_size", "max_height", b"max_height", "max_indexed", b"max_indexed", "max_taken", b"max_taken", "max_width", b"max_width", "min_file_size", b"min_file_size", "min_height", b"min_height", "min_indexed", b"min_indexed", "min_taken", b"min_taken", "min_width", b"min_width"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_file_size", b"_max_file_size", "_max_height", b"_max_height", "_max_width", b"_max_width", "_min_file_size", b"_min_file_size", "_min_height", b"_min_height", "_min_width", b"_min_width", "max_file_size", b"max_file_size", "max_height", b"max_height", "max_indexed", b"max_indexed", "max_taken", b"max_taken", "max_width", b"max_width", "min_file_size", b"min_file_size", "min_height", b"min_height", "min_indexed", b"min_indexed", "min_taken", b"min_taken", "min_width", b"min_width", "visitor", b"visitor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_file_size", b"_max_file_size", "_max_height", b"_max_height", "_max_width", b"_max_width", "_min_file_size", b"_min_file_size", "_min_height", b"_min_height", "_min_width", b"_min_width", "formats", b"formats", "host", b"host", "max_file_size", b"max_file_size", "max_height", b"max_height", "max_indexed", b"max_indexed", "max_taken", b"max_taken", "max_width", b"max_width", "min_file_size", b"min_file_size", "min_height", b"min_height", "min_indexed", b"min_indexed", "min_taken", b"min_taken", "min_width", b"min_width", "prefix", b"prefix", "words", b"words"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_file_size", b"_max_file_size", "_max_height", b"_max_height", "_max_width", b"_max_width", "_min_file_size", b"_min_file_size", "_min_height", b"_min_height", "_min_width", b"_min_width", "formats", b"formats", "host", b"host", "image_ids", b"image_ids", "max_file_size", b"max_file_size", "max_height", b"max_height", "max_indexed", b"max_indexed", "max_taken", b"max_taken", "max_width", b"max_width", "min_file_size", b"min_file_size", "min_height", b"min_height", "min_indexed", b"min_indexed", "min_taken", b"min_taken", "min_width", b"min_width", "orientation", b"orientation", "prefix", b"prefix", "visitor", b"visitor", "where", b"where", "words", b"words"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_file_size: _TypeAlias = _typing.Literal["max_file_size"]  # noqa: Y015
     _WhichOneofArgType__max_file_size: _TypeAlias = _typing.Literal["_max_file_size", b"_max_file_size"]  # noqa: Y015
@@ -702,12 +1153,19 @@ class GetStatusRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    SOURCES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Ids of up to 1,000 sources to include, if they exist."""
+
     def __init__(
         self,
+        *,
+        sources: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sources", b"sources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -732,6 +1190,7 @@ class Status(_message.Message):
     FORMAT_VERSION_FIELD_NUMBER: _builtins.int
     INCOMPLETE_FIELD_NUMBER: _builtins.int
     POSTPONED_RECIPE_FIELD_NUMBER: _builtins.int
+    MORE_SITES_FIELD_NUMBER: _builtins.int
     images: _builtins.int
     """Images that can be found."""
     indexing: _builtins.bool
@@ -746,6 +1205,8 @@ class Status(_message.Message):
     """Version of the store's format."""
     incomplete: _builtins.int
     """Images that still lack the codes of a deferred extractor, and so cannot be found by words."""
+    more_sites: _builtins.int
+    """The sites that `sources` leaves out."""
     @_builtins.property
     def jobs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Progress]:
         """The running jobs."""
@@ -764,7 +1225,7 @@ class Status(_message.Message):
 
     @_builtins.property
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Source]:
-        """Folders and sites."""
+        """All folders, the first 100 sites, and the sources asked for."""
 
     @_builtins.property
     def postponed_recipe(self) -> _analysis_pb2.Recipe:
@@ -786,12 +1247,15 @@ class Status(_message.Message):
         format_version: _builtins.int = ...,
         incomplete: _builtins.int = ...,
         postponed_recipe: _analysis_pb2.Recipe | None = ...,
+        more_sites: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["next_recipe", b"next_recipe", "postponed_recipe", b"postponed_recipe", "recipe", b"recipe"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_more_sites", b"_more_sites", "more_sites", b"more_sites", "next_recipe", b"next_recipe", "postponed_recipe", b"postponed_recipe", "recipe", b"recipe"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["facets", b"facets", "failed", b"failed", "format_version", b"format_version", "images", b"images", "incomplete", b"incomplete", "indexing", b"indexing", "jobs", b"jobs", "next_recipe", b"next_recipe", "postponed_recipe", b"postponed_recipe", "recipe", b"recipe", "sources", b"sources", "store", b"store", "unsupported", b"unsupported"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_more_sites", b"_more_sites", "facets", b"facets", "failed", b"failed", "format_version", b"format_version", "images", b"images", "incomplete", b"incomplete", "indexing", b"indexing", "jobs", b"jobs", "more_sites", b"more_sites", "next_recipe", b"next_recipe", "postponed_recipe", b"postponed_recipe", "recipe", b"recipe", "sources", b"sources", "store", b"store", "unsupported", b"unsupported"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__more_sites: _TypeAlias = _typing.Literal["more_sites"]  # noqa: Y015
+    _WhichOneofArgType__more_sites: _TypeAlias = _typing.Literal["_more_sites", b"_more_sites"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__more_sites) -> _WhichOneofReturnType__more_sites | None: ...
 
 Global___Status: _TypeAlias = Status  # noqa: Y015
 
@@ -806,6 +1270,9 @@ class ListImagesRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     OUTDATED_FIELD_NUMBER: _builtins.int
+    SKIP_FIELD_NUMBER: _builtins.int
+    WITH_TOTAL_FIELD_NUMBER: _builtins.int
+    SHOTS_FIELD_NUMBER: _builtins.int
     order: _builtins.str
     """`-indexed` (default), `indexed`, `-taken` or `taken`; a minus puts the newest first.
     Unknown dates come last.
@@ -816,6 +1283,12 @@ class ListImagesRequest(_message.Message):
     """`next_page_token` of the page before."""
     outdated: _builtins.bool
     """Only images that lack codes: of the recipe that a reindex is heading for, or else deferred ones."""
+    skip: _builtins.int
+    """Pass over this many images first; at most 10,000."""
+    with_total: _builtins.bool
+    """Also count the images that pass the filter."""
+    shots: _builtins.bool
+    """Leave out a RAW whose JPEG passes the filter. The page is then shorter."""
     @_builtins.property
     def filter(self) -> Global___Filter:
         """Which images."""
@@ -828,10 +1301,13 @@ class ListImagesRequest(_message.Message):
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         outdated: _builtins.bool = ...,
+        skip: _builtins.int = ...,
+        with_total: _builtins.bool = ...,
+        shots: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "order", b"order", "outdated", b"outdated", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "order", b"order", "outdated", b"outdated", "page_size", b"page_size", "page_token", b"page_token", "shots", b"shots", "skip", b"skip", "with_total", b"with_total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -845,8 +1321,11 @@ class ListImagesResponse(_message.Message):
 
     IMAGES_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
+    total: _builtins.int
+    """With `with_total`: the images on all pages."""
     @_builtins.property
     def images(self) -> _containers.RepeatedCompositeFieldContainer[Global___Image]:
         """The images."""
@@ -856,12 +1335,15 @@ class ListImagesResponse(_message.Message):
         *,
         images: _abc.Iterable[Global___Image] | None = ...,
         next_page_token: _builtins.str = ...,
+        total: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_total", b"_total", "total", b"total"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["images", b"images", "next_page_token", b"next_page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_total", b"_total", "images", b"images", "next_page_token", b"next_page_token", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__total: _TypeAlias = _typing.Literal["total"]  # noqa: Y015
+    _WhichOneofArgType__total: _TypeAlias = _typing.Literal["_total", b"_total"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__total) -> _WhichOneofReturnType__total | None: ...
 
 Global___ListImagesResponse: _TypeAlias = ListImagesResponse  # noqa: Y015
 

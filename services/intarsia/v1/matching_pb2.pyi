@@ -81,6 +81,9 @@ class LookupRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     IMAGE_IDS_FIELD_NUMBER: _builtins.int
+    DECODER_FIELD_NUMBER: _builtins.int
+    decoder: _builtins.int
+    """The version of the caller's decoder."""
     @_builtins.property
     def image_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """At most 1,000 ids."""
@@ -89,10 +92,11 @@ class LookupRequest(_message.Message):
         self,
         *,
         image_ids: _abc.Iterable[_builtins.str] | None = ...,
+        decoder: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["image_ids", b"image_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decoder", b"decoder", "image_ids", b"image_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -106,6 +110,7 @@ class LookupResponse(_message.Message):
 
     MISSING_FIELD_NUMBER: _builtins.int
     RECIPES_FIELD_NUMBER: _builtins.int
+    OUTDATED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def missing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Those that are not removed and lack an analysis by the recipe below."""
@@ -114,15 +119,20 @@ class LookupResponse(_message.Message):
     def recipes(self) -> Global___Recipes:
         """The recipes."""
 
+    @_builtins.property
+    def outdated(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those that an older decoder has read."""
+
     def __init__(
         self,
         *,
         missing: _abc.Iterable[_builtins.str] | None = ...,
         recipes: Global___Recipes | None = ...,
+        outdated: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["recipes", b"recipes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["missing", b"missing", "recipes", b"recipes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["missing", b"missing", "outdated", b"outdated", "recipes", b"recipes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -142,6 +152,9 @@ class WriteRequest(_message.Message):
 
         RECORD_FIELD_NUMBER: _builtins.int
         SKIPPED_FIELD_NUMBER: _builtins.int
+        REPLACES_FIELD_NUMBER: _builtins.int
+        replaces: _builtins.bool
+        """The record's facts, and its analysis if it has one, replace those of the stored image."""
         @_builtins.property
         def record(self) -> _collection_pb2.Record:
             """An image. Without an analysis, only its id and locations are read."""
@@ -155,10 +168,11 @@ class WriteRequest(_message.Message):
             *,
             record: _collection_pb2.Record | None = ...,
             skipped: _collection_pb2.SkippedFile | None = ...,
+            replaces: _builtins.bool = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _typing.Literal["entry", b"entry", "record", b"record", "skipped", b"skipped"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["entry", b"entry", "record", b"record", "skipped", b"skipped"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["entry", b"entry", "record", b"record", "replaces", b"replaces", "skipped", b"skipped"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         _WhichOneofReturnType_entry: _TypeAlias = _typing.Literal["record", "skipped"]  # noqa: Y015
         _WhichOneofArgType_entry: _TypeAlias = _typing.Literal["entry", b"entry"]  # noqa: Y015
@@ -383,14 +397,14 @@ class RankRequest(_message.Message):
     EXAMPLE_FIELD_NUMBER: _builtins.int
     LEFT_OUT_FIELD_NUMBER: _builtins.int
     left_out: _builtins.str
-    """The id of an image that is no hit."""
+    """The id of an image that is no hit. With Query.distinct, nor are its copies."""
     @_builtins.property
     def query(self) -> _query_pb2.Query:
         """The query. Its example is not read, and of its regions' shapes only paint and things."""
 
     @_builtins.property
     def recipe(self) -> _analysis_pb2.Recipe:
-        """The recipe that made the descriptors."""
+        """The recipe that made the descriptors. With none, the images are listed by their facts alone."""
 
     @_builtins.property
     def whole(self) -> _containers.RepeatedCompositeFieldContainer[_analysis_pb2.Feature]:

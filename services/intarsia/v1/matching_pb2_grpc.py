@@ -154,6 +154,31 @@ class MatchingServiceStub:
                 request_serializer=intarsia_dot_v1_dot_collection__pb2.FindDuplicatesRequest.SerializeToString,
                 response_deserializer=intarsia_dot_v1_dot_collection__pb2.FindDuplicatesResponse.FromString,
                 _registered_method=True)
+        self.ListFields = channel.unary_unary(
+                '/intarsia.v1.MatchingService/ListFields',
+                request_serializer=intarsia_dot_v1_dot_collection__pb2.ListFieldsRequest.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_collection__pb2.ListFieldsResponse.FromString,
+                _registered_method=True)
+        self.ListVectors = channel.unary_stream(
+                '/intarsia.v1.MatchingService/ListVectors',
+                request_serializer=intarsia_dot_v1_dot_collection__pb2.ListVectorsRequest.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_collection__pb2.Vectors.FromString,
+                _registered_method=True)
+        self.GetItem = channel.unary_unary(
+                '/intarsia.v1.MatchingService/GetItem',
+                request_serializer=intarsia_dot_v1_dot_collection__pb2.ItemRequest.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_collection__pb2.Item.FromString,
+                _registered_method=True)
+        self.PatchItem = channel.unary_unary(
+                '/intarsia.v1.MatchingService/PatchItem',
+                request_serializer=intarsia_dot_v1_dot_collection__pb2.PatchItemRequest.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_collection__pb2.Item.FromString,
+                _registered_method=True)
+        self.DeleteItem = channel.unary_unary(
+                '/intarsia.v1.MatchingService/DeleteItem',
+                request_serializer=intarsia_dot_v1_dot_collection__pb2.ItemRequest.SerializeToString,
+                response_deserializer=intarsia_dot_v1_dot_collection__pb2.Done.FromString,
+                _registered_method=True)
 
 
 class MatchingServiceServicer:
@@ -323,6 +348,41 @@ class MatchingServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListFields(self, request, context):
+        """The fields and folders that can be filtered by.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListVectors(self, request, context):
+        """Streams the collection's vectors.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetItem(self, request, context):
+        """Fetches an item.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PatchItem(self, request, context):
+        """Changes an item's fields, and returns it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteItem(self, request, context):
+        """Deletes an item. Its picture leaves too, unless another item or a file has it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_MatchingServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -440,6 +500,31 @@ def add_MatchingServiceServicer_to_server(servicer, server):
                     servicer.FindDuplicates,
                     request_deserializer=intarsia_dot_v1_dot_collection__pb2.FindDuplicatesRequest.FromString,
                     response_serializer=intarsia_dot_v1_dot_collection__pb2.FindDuplicatesResponse.SerializeToString,
+            ),
+            'ListFields': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFields,
+                    request_deserializer=intarsia_dot_v1_dot_collection__pb2.ListFieldsRequest.FromString,
+                    response_serializer=intarsia_dot_v1_dot_collection__pb2.ListFieldsResponse.SerializeToString,
+            ),
+            'ListVectors': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListVectors,
+                    request_deserializer=intarsia_dot_v1_dot_collection__pb2.ListVectorsRequest.FromString,
+                    response_serializer=intarsia_dot_v1_dot_collection__pb2.Vectors.SerializeToString,
+            ),
+            'GetItem': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetItem,
+                    request_deserializer=intarsia_dot_v1_dot_collection__pb2.ItemRequest.FromString,
+                    response_serializer=intarsia_dot_v1_dot_collection__pb2.Item.SerializeToString,
+            ),
+            'PatchItem': grpc.unary_unary_rpc_method_handler(
+                    servicer.PatchItem,
+                    request_deserializer=intarsia_dot_v1_dot_collection__pb2.PatchItemRequest.FromString,
+                    response_serializer=intarsia_dot_v1_dot_collection__pb2.Item.SerializeToString,
+            ),
+            'DeleteItem': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteItem,
+                    request_deserializer=intarsia_dot_v1_dot_collection__pb2.ItemRequest.FromString,
+                    response_serializer=intarsia_dot_v1_dot_collection__pb2.Done.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -1066,6 +1151,141 @@ class MatchingService:
             '/intarsia.v1.MatchingService/FindDuplicates',
             intarsia_dot_v1_dot_collection__pb2.FindDuplicatesRequest.SerializeToString,
             intarsia_dot_v1_dot_collection__pb2.FindDuplicatesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFields(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/intarsia.v1.MatchingService/ListFields',
+            intarsia_dot_v1_dot_collection__pb2.ListFieldsRequest.SerializeToString,
+            intarsia_dot_v1_dot_collection__pb2.ListFieldsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListVectors(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/intarsia.v1.MatchingService/ListVectors',
+            intarsia_dot_v1_dot_collection__pb2.ListVectorsRequest.SerializeToString,
+            intarsia_dot_v1_dot_collection__pb2.Vectors.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetItem(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/intarsia.v1.MatchingService/GetItem',
+            intarsia_dot_v1_dot_collection__pb2.ItemRequest.SerializeToString,
+            intarsia_dot_v1_dot_collection__pb2.Item.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PatchItem(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/intarsia.v1.MatchingService/PatchItem',
+            intarsia_dot_v1_dot_collection__pb2.PatchItemRequest.SerializeToString,
+            intarsia_dot_v1_dot_collection__pb2.Item.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteItem(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/intarsia.v1.MatchingService/DeleteItem',
+            intarsia_dot_v1_dot_collection__pb2.ItemRequest.SerializeToString,
+            intarsia_dot_v1_dot_collection__pb2.Done.FromString,
             options,
             channel_credentials,
             insecure,

@@ -87,10 +87,13 @@ class Paint(_message.Message):
     COLOR_FIELD_NUMBER: _builtins.int
     AT_FIELD_NUMBER: _builtins.int
     SHARE_FIELD_NUMBER: _builtins.int
+    LOOSE_FIELD_NUMBER: _builtins.int
     color: _builtins.str
     """Its colour as `#rrggbb`."""
     share: _builtins.float
     """The share of the image that it covers, above 0 and up to 1."""
+    loose: _builtins.bool
+    """It is scenery from memory: the region is smooth, and its colour less vivid than the one given."""
     @_builtins.property
     def at(self) -> _analysis_pb2.Point:
         """Its centre."""
@@ -101,10 +104,11 @@ class Paint(_message.Message):
         color: _builtins.str = ...,
         at: _analysis_pb2.Point | None = ...,
         share: _builtins.float | None = ...,
+        loose: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_share", b"_share", "at", b"at", "share", b"share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_share", b"_share", "at", b"at", "color", b"color", "share", b"share"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_share", b"_share", "at", b"at", "color", b"color", "loose", b"loose", "share", b"share"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__share: _TypeAlias = _typing.Literal["share"]  # noqa: Y015
     _WhichOneofArgType__share: _TypeAlias = _typing.Literal["_share", b"_share"]  # noqa: Y015
@@ -271,6 +275,7 @@ class Query(_message.Message):
 
     IMAGE_ID_FIELD_NUMBER: _builtins.int
     ANALYSIS_FIELD_NUMBER: _builtins.int
+    ITEM_ID_FIELD_NUMBER: _builtins.int
     REGIONS_FIELD_NUMBER: _builtins.int
     WEIGHTS_FIELD_NUMBER: _builtins.int
     COMBINE_FIELD_NUMBER: _builtins.int
@@ -283,8 +288,13 @@ class Query(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     OUTLINES_FIELD_NUMBER: _builtins.int
     MARKS_FIELD_NUMBER: _builtins.int
+    DISTINCT_FIELD_NUMBER: _builtins.int
+    SKIP_FIELD_NUMBER: _builtins.int
+    ANALYSIS_ID_FIELD_NUMBER: _builtins.int
     image_id: _builtins.str
     """An image in the collection."""
+    item_id: _builtins.str
+    """The picture of an item."""
     combine: _builtins.str
     """`all` (default): every region must be matched. `any`: the best one counts."""
     method: _builtins.str
@@ -305,6 +315,12 @@ class Query(_message.Message):
     """`next_page_token` of the reply before. A visual search pages through its best 10,000 hits."""
     outlines: _builtins.bool
     """Also return the outline of each matched region."""
+    distinct: _builtins.bool
+    """Leave the example out, and give known copies of a picture as one hit: the best of them."""
+    skip: _builtins.int
+    """Pass over this many hits first."""
+    analysis_id: _builtins.str
+    """The image that `analysis` is of, for `distinct`."""
     @_builtins.property
     def analysis(self) -> _analysis_pb2.Analysis:
         """What Catalog.Analyze returned for an upload."""
@@ -332,6 +348,7 @@ class Query(_message.Message):
         *,
         image_id: _builtins.str = ...,
         analysis: _analysis_pb2.Analysis | None = ...,
+        item_id: _builtins.str = ...,
         regions: _abc.Iterable[Global___QueryRegion] | None = ...,
         weights: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         combine: _builtins.str = ...,
@@ -344,14 +361,17 @@ class Query(_message.Message):
         page_token: _builtins.str = ...,
         outlines: _builtins.bool = ...,
         marks: _abc.Iterable[Global___Mark] | None = ...,
+        distinct: _builtins.bool = ...,
+        skip: _builtins.int = ...,
+        analysis_id: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "analysis", b"analysis", "example", b"example", "filter", b"filter", "image_id", b"image_id", "limit", b"limit"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "analysis", b"analysis", "example", b"example", "filter", b"filter", "image_id", b"image_id", "item_id", b"item_id", "limit", b"limit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "analysis", b"analysis", "combine", b"combine", "example", b"example", "filter", b"filter", "image_id", b"image_id", "limit", b"limit", "marks", b"marks", "method", b"method", "min_score", b"min_score", "order", b"order", "outlines", b"outlines", "page_token", b"page_token", "regions", b"regions", "text", b"text", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "analysis", b"analysis", "analysis_id", b"analysis_id", "combine", b"combine", "distinct", b"distinct", "example", b"example", "filter", b"filter", "image_id", b"image_id", "item_id", b"item_id", "limit", b"limit", "marks", b"marks", "method", b"method", "min_score", b"min_score", "order", b"order", "outlines", b"outlines", "page_token", b"page_token", "regions", b"regions", "skip", b"skip", "text", b"text", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__limit: _TypeAlias = _typing.Literal["limit"]  # noqa: Y015
     _WhichOneofArgType__limit: _TypeAlias = _typing.Literal["_limit", b"_limit"]  # noqa: Y015
-    _WhichOneofReturnType_example: _TypeAlias = _typing.Literal["image_id", "analysis"]  # noqa: Y015
+    _WhichOneofReturnType_example: _TypeAlias = _typing.Literal["image_id", "analysis", "item_id"]  # noqa: Y015
     _WhichOneofArgType_example: _TypeAlias = _typing.Literal["example", b"example"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__limit) -> _WhichOneofReturnType__limit | None: ...
@@ -439,10 +459,14 @@ class Hit(_message.Message):
     MATCHES_FIELD_NUMBER: _builtins.int
     PLACE_FIELD_NUMBER: _builtins.int
     MIRRORED_FIELD_NUMBER: _builtins.int
+    ITEMS_FIELD_NUMBER: _builtins.int
+    COPIES_FIELD_NUMBER: _builtins.int
     score: _builtins.float
     """1 is identical. It does not depend on the rest of the collection. 0 in a search by facts alone."""
     mirrored: _builtins.bool
     """With the method `same`: true if the example is mirrored."""
+    copies: _builtins.int
+    """With `distinct`: how many known copies it stands for."""
     @_builtins.property
     def image(self) -> _collection_pb2.Image:
         """The image."""
@@ -457,6 +481,10 @@ class Hit(_message.Message):
     def place(self) -> _analysis_pb2.Outline:
         """With the method `same`: the example's four corners, which may lie outside this image."""
 
+    @_builtins.property
+    def items(self) -> _containers.RepeatedCompositeFieldContainer[_collection_pb2.Item]:
+        """The items with this picture that meet the filter's `where`; at most 100."""
+
     def __init__(
         self,
         *,
@@ -465,12 +493,16 @@ class Hit(_message.Message):
         matches: _abc.Iterable[Global___Match] | None = ...,
         place: _analysis_pb2.Outline | None = ...,
         mirrored: _builtins.bool = ...,
+        items: _abc.Iterable[_collection_pb2.Item] | None = ...,
+        copies: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "place", b"place"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_copies", b"_copies", "copies", b"copies", "image", b"image", "place", b"place"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "matches", b"matches", "mirrored", b"mirrored", "place", b"place", "score", b"score"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_copies", b"_copies", "copies", b"copies", "image", b"image", "items", b"items", "matches", b"matches", "mirrored", b"mirrored", "place", b"place", "score", b"score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__copies: _TypeAlias = _typing.Literal["copies"]  # noqa: Y015
+    _WhichOneofArgType__copies: _TypeAlias = _typing.Literal["_copies", b"_copies"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__copies) -> _WhichOneofReturnType__copies | None: ...
 
 Global___Hit: _TypeAlias = Hit  # noqa: Y015
 
@@ -484,6 +516,7 @@ class SearchResponse(_message.Message):
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     QUERY_REGIONS_FIELD_NUMBER: _builtins.int
     UNMATCHED_FIELD_NUMBER: _builtins.int
+    IDLE_FACETS_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
     @_builtins.property
@@ -500,6 +533,10 @@ class SearchResponse(_message.Message):
         one, and one that is ruled out changes nothing.
         """
 
+    @_builtins.property
+    def idle_facets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The facets that have the weight 0 in every region that is looked for."""
+
     def __init__(
         self,
         *,
@@ -507,10 +544,11 @@ class SearchResponse(_message.Message):
         next_page_token: _builtins.str = ...,
         query_regions: _abc.Iterable[_builtins.int] | None = ...,
         unmatched: _abc.Iterable[_builtins.str] | None = ...,
+        idle_facets: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hits", b"hits", "next_page_token", b"next_page_token", "query_regions", b"query_regions", "unmatched", b"unmatched"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hits", b"hits", "idle_facets", b"idle_facets", "next_page_token", b"next_page_token", "query_regions", b"query_regions", "unmatched", b"unmatched"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

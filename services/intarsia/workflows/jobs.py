@@ -64,6 +64,10 @@ class Job:
         self._total += files
         self.observer.expect(files)
 
+    def step(self) -> None:
+        """One file is settled, and the caller reports how."""
+        self.answered(Location(), IndexResponse())
+
     def answered(self, location: Location, response: IndexResponse) -> None:
         self._done += 1
         self.observer.answered(location, response)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from intarsia.domain.batches import batched
 from intarsia.domain.limits import MAX_PAGE
 from intarsia.domain.locations import is_within
 from intarsia.rpc.paging import pages
@@ -18,8 +19,10 @@ class KnownFile(NamedTuple):
     image_id: str
 
 
-def sources_of(catalog: Catalog) -> list[pb.Source]:
-    return list(catalog.get_status(pb.GetStatusRequest()).sources)
+def sources_of(catalog: Catalog, named: Sequence[str] = ()) -> list[pb.Source]:
+    """All the folders, and of the sites the first few and those with these ids."""
+    requests = [pb.GetStatusRequest(sources=some) for some in list(batched(named)) or [[]]]
+    return list({s.id: s for r in requests for s in catalog.get_status(r).sources}.values())
 
 
 def known_files(catalog: Catalog, source: str, scope: bytes) -> Iterator[tuple[bytes, str, str]]:
@@ -31,8 +34,7 @@ def known_files(catalog: Catalog, source: str, scope: bytes) -> Iterator[tuple[b
 
 def forget(catalog: Catalog, source: str, paths: Sequence[bytes]) -> None:
     """Drop these locations of a source."""
-    for start in range(0, len(paths), MAX_PAGE):
-        some = paths[start : start + MAX_PAGE]
+    for some in batched(paths):
         catalog.forget_files(pb.ForgetFilesRequest(source=source, paths=some))
 
 

@@ -19,6 +19,15 @@ from intarsia.workflows.local import PathList, is_local
 _FILE_NAME = "folders"
 
 
+def path_of(location: Location, sources: Iterable[Source]) -> bytes | None:
+    """The path that a location claims, in a folder or as an item's picture."""
+    root = next((s.root for s in sources if s.id == location.source and s.kind == FOLDER), None)
+    path = os.path.join(root, location.path) if root else b""
+    if location.item and os.path.isabs(location.address):
+        path = location.address.encode()
+    return os.path.normpath(path) if path and b"\0" not in path else None
+
+
 class Originals:
     """The folders given here, and those that `remember` has noted in the data folder."""
 
@@ -39,11 +48,10 @@ class Originals:
     def local_path(self, location: Location, sources: Sequence[Source]) -> bytes | None:
         """The permitted path that a location of this machine stands for, whatever is there now."""
         own = [source for source in sources if source.id == location.source and is_local(source)]
-        return self._permitted(location, own)
+        return self._permitted(location, own) if own else None
 
     def _permitted(self, location: Location, sources: Sequence[Source]) -> bytes | None:
-        root = next((s.root for s in sources if s.id == location.source and s.kind == FOLDER), None)
-        if root is None or b"\0" in (path := os.path.normpath(os.path.join(root, location.path))):
+        if not (path := path_of(location, sources)):
             return None
         noted = self._indexed.read()
         return path if any(p in noted or p in self._given for p in lineage(path)) else None

@@ -8,7 +8,7 @@ from intarsia.domain.ids import is_image_id
 from intarsia.domain.limits import MAX_PAGE
 from intarsia.domain.locations import is_within, joined, shown
 from intarsia.domain.removals import LANDMARKS, Bars
-from intarsia.domain.sources import FOLDER, SITE
+from intarsia.domain.sources import FOLDER, SITE, site_id
 from intarsia.errors import NotFound
 from intarsia.rpc.protocols import Catalog
 from intarsia.v1 import collection_pb2 as pb
@@ -118,7 +118,8 @@ def address_of(target: str) -> str:
 
 def _parts(catalog: Catalog, target: str) -> list[Part]:
     """The sources that a target names or holds, each with the path within it."""
-    sources = sources_of(catalog)
+    host = target.partition("://")[2].rstrip("/").lower().removeprefix("www.")
+    sources = sources_of(catalog, [target, site_id(host)] if target.isascii() else [])
     named = [s for s in sources if target.rstrip("/") in (s.id, s.address) and s.kind == SITE]
     if named := named or [source for source in sources if source.id == target]:
         return [(source, b"") for source in named]

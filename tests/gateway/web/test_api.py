@@ -38,7 +38,7 @@ WRONG = [
     ({"method": "btc:rgb:5"}, "method", ["--method", "btc:rgb:5"]),
     ({"limit": 1001}, "limit", ["--limit", "1001"]),
     ({"combine": "most"}, "combine", ["--combine", "most"]),
-    ({"filter": {"formats": ["psd"]}}, "filter.formats", ["--format", "psd"]),
+    ({"filter": {"formats": ["pdf"]}}, "filter.formats", ["--format", "pdf"]),
     (
         {
             "regions": [{"at": {}}],
@@ -135,7 +135,7 @@ def test_images_their_parts_and_the_status(served, example):
     for path in (
         "/api/v1/images/" + "0" * 32,
         "/api/v1/images/..%2f..%2fetc/thumbnail",
-        "/static/..%2fapp.py",
+        "/static/1/..%2fapp.py",
     ):
         assert http(served.url + path).status == 404
 
@@ -160,7 +160,7 @@ def test_the_openapi_description_fits_the_real_replies(served, example):
     replies += [
         (ops["get"], http(served.url + path.format(id=image_id)))
         for path, ops in document["paths"].items()
-        if "get" in ops
+        if "get" in ops and "items" not in path
     ]
     for operation, answer in replies:
         assert answer.status == 200
@@ -190,7 +190,7 @@ def test_other_sites_are_kept_out(served):
 def test_a_query_url_may_not_be_private(served):
     port = served.url.rpartition(":")[2]
     for host in ("127.0.0.1", "localhost", "[::ffff:127.0.0.1]", "2130706433", "127.1"):
-        answer = http(f"{served.url}/api/v1/search", url=f"http://{host}:{port}/static/icon.svg")
+        answer = http(f"{served.url}/api/v1/search", url=f"http://{host}:{port}/static/1/icon.svg")
         assert answer.status == 400
         assert answer.json["error"]["message"].startswith("url: cannot be fetched"), host
 

@@ -232,5 +232,7 @@ def test_abandoned_requests_for_duplicates_hold_no_search_up(scenes, tmp_path):
     ],
 )
 def test_visitors_see_no_password_in_an_address_or_a_label(given, shown):
-    at = for_visitors(Location(address=given, labels={"origin": f"from {given}"}))
+    at = for_visitors(
+        public=(), message=Location(address=given, labels={"origin": f"from {given}"})
+    )
     assert (at.address, at.labels["origin"]) == (shown, f"from {shown}")

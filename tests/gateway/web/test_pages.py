@@ -6,6 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
+from browsing import changing, click, drag, id_of, order
 from helpers import ROOT, Served, cli, encoded, http, missing, save_scenes, scene
 
 pytestmark = pytest.mark.slow
@@ -27,37 +28,9 @@ def site(photos, tmp_path_factory):
         yield server.indexed().url
 
 
-def order(page):
-    page.locator(".hits li").first.wait_for()
-    return page.locator(".hits li").evaluate_all("items => items.map(item => item.dataset.id)")
-
-
-def changing(page, action):
-    """Do something, and wait for the results that it brings."""
-    before = page.locator("#results").element_handle()
-    action()
-    page.wait_for_function("old => !old.isConnected", arg=before)
-
-
-def spot(page, x, y):
-    box = page.locator("#stage").bounding_box()
-    return box["x"] + x * box["width"], box["y"] + y * box["height"]
-
-
-def click(page, x, y):
-    changing(page, lambda: page.mouse.click(*spot(page, x, y)))
-
-
-def drag(page, start, end):
-    page.mouse.move(*spot(page, *start))
-    page.mouse.down()
-    page.mouse.move(*spot(page, *end))
-    changing(page, page.mouse.up)
-
-
 def open_first(page, site):
-    page.goto(f"{site}/?words=scene+5")
-    page.locator(".grid img").first.click()
+    page.goto(site)
+    page.locator(".similar").first.click()
     order(page)
 
 
@@ -72,7 +45,7 @@ def test_upload_select_weigh_follow_and_go_back(page, photos, tmp_path, base):
         page.goto(server.indexed().url)
         assert page.url.rstrip("/").endswith(base)
         page.set_input_files(
-            "#upload input",
+            "#upload input[type=file]",
             {"name": HOSTILE, "mimeType": "image/png", "buffer": encoded(scene(500))},
         )
         whole = order(page)
@@ -85,7 +58,7 @@ def test_upload_select_weigh_follow_and_go_back(page, photos, tmp_path, base):
             ".hits li:first-child path"
         ).evaluate_all(inks)
         by_regions = order(page)
-        changing(page, lambda: page.locator("[name='w.color']").fill("0"))
+        changing(page, lambda: page.locator("#query [name='w.color']").fill("0"))
         weighed = order(page)
         assert whole != by_regions != weighed
         page.locator(".hits .why").first.click()
@@ -93,7 +66,10 @@ def test_upload_select_weigh_follow_and_go_back(page, photos, tmp_path, base):
         expect(page.locator(".region.on")).to_have_count(1)
         page.go_back()
         expect(page.locator(".region.on")).to_have_count(2)
-        assert (order(page), page.locator("[name='w.color']").input_value()) == (weighed, "0")
+        assert (order(page), page.locator("#query [name='w.color']").input_value()) == (
+            weighed,
+            "0",
+        )
         changing(page, page.go_back)
         expect(page.locator(".region.on")).to_have_count(1)
         assert len(uploads) == 1
@@ -120,10 +96,10 @@ def test_a_stale_reply_never_replaces_a_newer_one(page, site):
     click(page, 0.5, 0.97)
     held = []
     page.route(re.compile("w.color=0&"), lambda route: held.append((route, route.fetch())))
-    page.locator("[name='w.color']").fill("0")
+    page.locator("#query [name='w.color']").fill("0")
     while not held:
         page.wait_for_timeout(20)
-    changing(page, lambda: page.locator("[name='w.color']").fill("4"))
+    changing(page, lambda: page.locator("#query [name='w.color']").fill("4"))
     newest = order(page)
     held[0][0].fulfill(response=held[0][1])
     page.wait_for_timeout(200)
@@ -178,7 +154,7 @@ def test_dropping_and_pasting(page, site, event):
         f"{script} document.body.dispatchEvent({event}, bubbles: true}})) }}",
         list(encoded(scene(3), "JPEG")),
     )
-    expect(page.locator(".hits .file").first).to_have_text("scene-3.jpg")
+    expect(page.locator("#same .file, .hits .file").first).to_have_text("scene-3.jpg")
     page.go_back()
     expect(page.locator("#grid")).to_be_visible()
 
@@ -186,21 +162,28 @@ def test_dropping_and_pasting(page, site, event):
 def test_a_bad_upload_gets_a_plain_message(page, site):
     page.goto(site)
     page.set_input_files(
-        "#upload input", {"name": "a.jpg", "mimeType": "image/jpeg", "buffer": b"no"}
+        "#upload input[type=file]", {"name": "a.jpg", "mimeType": "image/jpeg", "buffer": b"no"}
     )
-    expect(page.get_by_role("alert")).to_contain_text("not an image")
+    expect(page.get_by_role("alert")).to_contain_text("not a picture")
     assert "400" in page.faults.pop()
 
 
 def test_search_works_without_javascript(browser, site, photos):
     page = browser.new_page(java_script_enabled=False)
     page.goto(site)
-    page.set_input_files("#upload input", photos / "scene-9.jpg")
+    page.set_input_files("#upload input[type=file]", photos / "scene-9.jpg")
     page.locator("#upload button").click()
-    expect(page.locator(".hits .file").first).to_have_text("scene-9.jpg")
+    expect(page.locator("#same .file").first).to_have_text("scene-9.jpg")
     page.locator(".chip input").first.check()
-    page.locator("#query > button").click()
+    page.locator(".controls > button").click()
     expect(page.locator(".hits .why")).to_have_count(40)
+    page.locator(".hits .pick").first.check()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="CSV").click()
+    assert len(download.value.path().read_text().splitlines()) == 2
+    page.get_by_role("searchbox").first.fill("scene 7")
+    page.get_by_role("button", name="Find").click()
+    expect(page.locator("#total")).to_have_text("1 of 111 pictures")
 
 
 def test_names_stay_text_and_duplicates_are_shown(page, site):
@@ -209,7 +192,11 @@ def test_names_stay_text_and_duplicates_are_shown(page, site):
     page.locator(".copies a").nth(1).click()
     expect(page.locator("h1")).to_have_text(HOSTILE)
     page.get_by_role("link", name="Search from this picture").click()
+    page.goto(f"{site}/search?image={id_of(site, 'scene+1')}&words=onerror")
     expect(page.locator(".hits .file").first).to_have_text(HOSTILE)
+    page.locator(".hits .open").click()
+    expect(page.locator("dialog h2")).to_have_text(HOSTILE)
+    page.keyboard.press("Escape")
     page.get_by_role("link", name="Status").click()
     expect(page.locator("td").first).to_contain_text(f"broken {HOSTILE}")
     assert not page.locator("img[src=x]").count()
@@ -251,9 +238,22 @@ def test_axe_finds_nothing_serious_and_nothing_overflows(page, site, scheme, wid
         "status",
         "duplicates",
         "sign-in",
+        "?#preview",
+        "?#review",
+        "?#adjust",
+        "?min_taken=2020&max_taken=2019",
         *(f"search?{s}" for s in searches),
     ]:
+        page.goto("about:blank")
         page.goto(f"{site}/{path}")
+        if "#" in path:
+            page.locator(".pick").first.check()
+            page.locator(
+                {"preview": ".open", "review": "#review", "adjust": ".similar"}[path[2:]]
+            ).first.click()
+            if path == "?#adjust" and width < 800:
+                page.locator(".adjust").click()
+            page.locator("dialog[open], #results").first.wait_for()
         page.evaluate(axe.read_text())
         found = page.evaluate("axe.run({preload: false})")["violations"]
         assert [
@@ -271,7 +271,7 @@ def test_what_is_away_is_marked_and_can_be_forgotten(page, tmp_path):
     with Served("serve") as server:
         page.goto(server.ready().url)
         expect(page.locator(".grid .away")).to_have_count(3)
-        page.locator(".grid img").first.click()
+        page.locator("li:not(:has(.away)) .similar").first.click()
         expect(page.locator(".hits .away")).to_have_count(3)
         page.get_by_role("link", name="Status").click()
         expect(page.locator(".absence")).to_contain_text(

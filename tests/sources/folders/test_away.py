@@ -175,7 +175,7 @@ def test_the_first_scan_of_an_upgraded_store_cannot_know_what_was_mounted(client
         list(client.catalog.index([IndexRequest(location=at, image_id=image.id)]))
     shutil.rmtree(photos / "nas")
     (photos / "scene-0.jpg").unlink()
-    assert client.index(photos).summary() == "0 indexed, 3 unchanged, 1 gone, 1 kept as away"
+    assert client.index(photos).summary() == "0 indexed, 3 already known, 1 gone, 1 kept as away"
     shutil.rmtree(photos / "later")
     assert client.index(photos).summary() == "0 indexed, 2 unchanged, 1 gone, 1 kept as away"
 

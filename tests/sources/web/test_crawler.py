@@ -16,7 +16,7 @@ from yarl import URL
 
 from helpers import INTARSIA, addresses, cli, encoded, eventually, missing, names, need, scene
 from intarsia.client import Client, CrawlRules, Filter, Query
-from intarsia.sources.web import fetcher, pages, politeness, urls
+from intarsia.sources.web import fetcher, pages, politeness, sitemaps, urls
 from sites import Reply, Site, showing
 
 QUICK = CrawlRules(delay=0, timeout=2)
@@ -151,13 +151,13 @@ def test_only_a_picture_that_is_gone_or_withdrawn_leaves(any_store, site):
         "/edited.jpg": encoded(scene(7)),
     }
     site.paths |= {
-        "/": '<img src="retitled.jpg" alt="walrus"><a href="p">',
+        "/": '<img src="retitled.jpg" alt="walrus"><img src="edited.jpg"><a href="p">',
         "/p": '<meta name="robots" content="none">' + site.paths["/p"],
     }
     report = any_store.crawl(site.url, rules=replace(QUICK, timeout=1))
     given_up.set()
-    left = sorted(f"{name}.jpg" for name in every[2:] if name != "withdrawn")
-    assert (addresses(any_store, site.url), report.indexed, report.gone) == (left, 1, 3)
+    left = sorted(f"{name}.jpg" for name in every[2:] if name not in ("withdrawn", "unlinked"))
+    assert (addresses(any_store, site.url), report.indexed, report.gone) == (left, 1, 4)
     assert names(any_store.search(Query(filter=Filter(words="walrus")))) == ["retitled.jpg"]
     assert any_store.status().failed == 3
 
@@ -203,7 +203,7 @@ def test_traps_end(client, site, monkeypatch):
     site.pictures("/ok.jpg")
     site.paths |= {
         "/": showing("drip.jpg", "bomb.jpg", "loop.jpg", "file.jpg") + '<a href="endless"></a><a href="day/0"></a>' + "<div>" * 50_000 + showing("ok.jpg"),
-        "/sitemap.xml": gzip.compress(b" " * (pages.MAX_SITEMAP_BYTES + 1), 1),
+        "/sitemap.xml": gzip.compress(b" " * (sitemaps.MAX_SITEMAP_BYTES + 1), 1),
         "/endless": lambda _: Reply(itertools.repeat(b"<p>" * 50_000), headers={"Content-Type": "text/html"}),
         "/drip.jpg": lambda _: Reply(drip()),
         "/bomb.jpg": Reply(gzip.compress(bytes(10**7)), headers={"Content-Encoding": "gzip"}),

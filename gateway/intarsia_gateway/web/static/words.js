@@ -1,5 +1,7 @@
 // A word gets its place by being dragged onto the canvas. That only sets its row's list of places.
-const labelOf = (row) => document.querySelector(`.words [data-choice=${row.id}]`);
+import { rowOf, shapesOf } from "./query.js";
+
+const labelOf = (row) => shapesOf(row)[0];
 
 function show(row, place) {
   const [label, [x, y]] = [labelOf(row), place.split(",")];
@@ -30,8 +32,8 @@ document.addEventListener("input", ({ target }) => {
 });
 
 document.addEventListener("pointerdown", (down) => {
-  const label = down.target.closest?.(".words text");
-  const row = label ? document.getElementById(label.dataset.choice) : down.target.closest?.(".thing .chip")?.parentElement;
+  const label = down.target.closest?.(".words .word");
+  const row = label ? rowOf(label) : down.target.closest?.(".thing .chip")?.parentElement;
   if (!row || down.button) return;
   const select = row.querySelector("select");
   const gesture = new AbortController();

@@ -3,20 +3,25 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 
-from intarsia.domain import queries
+from intarsia.domain import fields, queries
+from intarsia.domain.batches import batched
 from intarsia.domain.codes import awaited_keys, layout_of
 from intarsia.domain.ids import is_image_id
-from intarsia.domain.limits import MAX_PAGE
+from intarsia.domain.limits import MAX_DEPTH, MAX_PAGE, MAX_SITES_SHOWN
 from intarsia.domain.locations import Place, is_within, place_of
 from intarsia.domain.sources import FOLDER
 from intarsia.errors import NotFound, require, require_range
-from intarsia.matching.collection import activity, exporting, page_tokens, recipes
+from intarsia.matching.collection import activity, exporting, items, page_tokens, recipes
+from intarsia.matching.collection.folding import Folding
 from intarsia.matching.collection.importing import Import
 from intarsia.matching.collection.moving import Mover
 from intarsia.matching.collection.removals import Removals
 from intarsia.matching.collection.sources import Sources
+from intarsia.matching.collection.vectors import list_vectors
+from intarsia.matching.collection.vocabulary import Vocabulary, put_meeting_first
 from intarsia.matching.stores import ledger
 from intarsia.matching.stores.base import FORMAT_VERSION, RecipeBook, Store, end_of_prefix
+from intarsia.matching.stores.facts import Conditions
 from intarsia.v1 import collection_pb2 as pb
 from intarsia.v1.analysis_pb2 import Recipe
 
@@ -28,8 +33,10 @@ class CollectionCalls:
         self._store, self._book, self._sources = store, book, Sources(store)
         self._removals = Removals(store, self._sources)
         self._mover = Mover(store, self._sources, self._removals)
+        self._vocabulary, self._folding = Vocabulary(store), Folding(store)
 
     def get_status(self, request: pb.GetStatusRequest) -> pb.Status:
+        require_range(len(request.sources), "number of sources", 0, MAX_PAGE)
         store = self._store
         # Jobs first: a status that shows none then counts all that they wrote.
         jobs, both = activity.running_jobs(store), store.recipes()
@@ -45,10 +52,12 @@ class CollectionCalls:
             next_recipe=both.next if both.HasField("next") else None,
             postponed_recipe=both.postponed if both.HasField("postponed") else None,
             facets=layout.facets,
-            sources=self._sources.all(),
+            sources=self._sources.all(request.sources),
             store=store.kind,
             format_version=FORMAT_VERSION,
         )
+        if len(status.sources) >= MAX_SITES_SHOWN:
+            status.more_sites = max(0, store.count_entries(ledger.SOURCES) - len(status.sources))
         by_id = {source.id: source for source in status.sources}
         for removal in self._removals.of_source(None):
             if not removal.lifted and (source := by_id.get(removal.source)):
@@ -65,13 +74,39 @@ class CollectionCalls:
         lacking = awaited_keys(self._store.recipes()) if request.outdated else []
         if request.outdated and not lacking:
             return pb.ListImagesResponse()
-        conditions, order = self._sources.conditions_of(request.filter), request.order
-        images = self._store.listing(
-            conditions, order or queries.ORDERS[0], after, size + 1, lacking
-        )
-        self._sources.mark_images(images)
+        require_range(request.skip, "skip", 0, MAX_DEPTH)
+        conditions, order = self._conditions_of(request.filter), request.order or queries.ORDERS[0]
+        for passed in batched(range(request.skip)):
+            after = [after, *self._store.listing(conditions, order, after, len(passed), lacking)][
+                -1
+            ]
+        images = self._store.listing(conditions, order, after, size + 1, lacking)
         token = page_tokens.token_after(images[size - 1]) if len(images) > size else ""
-        return pb.ListImagesResponse(images=images[:size], next_page_token=token)
+        folded = self._folding.second_of_shots(images, conditions) if request.shots else ()
+        images = [image for image in images[:size] if image.id not in folded]
+        self._sources.mark_images(images)
+        for image in images:
+            put_meeting_first(self._store, image, conditions.clauses)
+        total = self._store.count_meeting(conditions) if request.with_total else None
+        return pb.ListImagesResponse(images=images, next_page_token=token, total=total)
+
+    def list_fields(self, request: pb.ListFieldsRequest) -> pb.ListFieldsResponse:
+        return self._vocabulary.listed(fields.public_in(request))
+
+    def list_vectors(self, request: pb.ListVectorsRequest) -> Iterator[pb.Vectors]:
+        return list_vectors(self._store, request)
+
+    def get_item(self, request: pb.ItemRequest) -> pb.Item:
+        return items.get(self._store, request.id)
+
+    def patch_item(self, request: pb.PatchItemRequest) -> pb.Item:
+        with self._store.transaction():
+            return items.patch(self._store, request)
+
+    def delete_item(self, request: pb.ItemRequest) -> pb.Done:
+        with self._store.transaction():
+            items.delete(self._store, request.id)
+        return pb.Done()
 
     def list_locations(self, request: pb.ListLocationsRequest) -> pb.ListLocationsResponse:
         size, after = (
@@ -203,13 +238,18 @@ class CollectionCalls:
     def export(self, request: pb.ExportRequest) -> Iterator[pb.BackupItem]:
         return exporting.export_items(self._store)
 
-    def import_(self, items: Iterable[pb.BackupItem]) -> pb.ImportResponse:
+    def import_(self, backup: Iterable[pb.BackupItem]) -> pb.ImportResponse:
         def adopt(recipe: Recipe) -> Recipe:
             return recipes.set_recipe(self._store, self._book, pb.SetRecipeRequest(recipe=recipe))
 
-        images = Import(self._store, self._sources, self._removals).run(items, adopt)
+        images = Import(self._store, self._sources, self._removals).run(backup, adopt)
         self._sources.refresh_soon()
         return pb.ImportResponse(images=images)
+
+    def _conditions_of(self, given: pb.Filter) -> Conditions:
+        conditions = self._sources.conditions_of(given)
+        self._vocabulary.require_known(conditions.clauses, fields.public_in(given))
+        return conditions
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:

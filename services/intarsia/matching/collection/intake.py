@@ -45,8 +45,10 @@ class Intake:
                 strays.update((image.id, bar.id) for bar in bars if bar and not bar.pattern)
             elif image.id in removed:
                 response.removed.append(image.id)
-                change.unlink += map(place_of, image.locations)
-                change.entries += (removed_file(at, image.id) for at in image.locations)
+                # An item keeps the picture that it has.
+                files = [at for at in image.locations if not at.item]
+                change.unlink += map(place_of, files)
+                change.entries += (removed_file(at, image.id) for at in files)
             else:
                 change.puts.append(entry)
         places = [place_of(at) for put in change.puts for at in put.image.locations]

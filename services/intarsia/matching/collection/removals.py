@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from intarsia.domain.limits import MAX_LOCATION_BYTES, MAX_PAGE
+from intarsia.domain.batches import batched
+from intarsia.domain.limits import MAX_LOCATION_BYTES
 from intarsia.domain.locations import Place, is_within, place_of, relative
 from intarsia.domain.removals import LANDMARKS, Bars
 from intarsia.errors import NotFound, require_range
@@ -52,8 +53,8 @@ class Removals:
         change.entries += (ledger.of_removal(Removal(image_id=i, id=folder_id)) for i in image_ids)
         for stored in self._store.read(image_ids).values():
             for location in all_locations(self._store, stored.image):
-                removed.addresses.append(location.address or stored.image.id)
-                change.entries.append(removed_file(location, stored.image.id))
+                removed.addresses.append(location.address or location.item or stored.image.id)
+                change.entries += [] if location.item else [removed_file(location, stored.image.id)]
         self._store.apply(change)
         return removed
 
@@ -99,9 +100,9 @@ class Removals:
             if bars.on(path)
         }
         image_ids = [] if removal.pattern else list(set(barred.values()))
-        for start in range(0, len(image_ids), MAX_PAGE):
+        for some in batched(image_ids):
             leaving = []
-            for image_id, stored in self._store.read(image_ids[start : start + MAX_PAGE]).items():
+            for image_id, stored in self._store.read(some).items():
                 others = [
                     at.address
                     for at in all_locations(self._store, stored.image)
@@ -110,9 +111,8 @@ class Removals:
                 removed.still_at.extend(others)
                 leaving += [] if others else [image_id]
             removed.MergeFrom(self.remove_images(leaving, removal.id))
-        places = [Place(source, path) for path in barred]
-        for start in range(0, len(places), MAX_PAGE):
-            held = self._store.holders(places[start : start + MAX_PAGE])
+        for places in batched(Place(source, path) for path in barred):
+            held = self._store.holders(places)
             removed.addresses.extend(location.address for _, location in held.values())
             self._store.apply(Change(unlink=list(held)))
         skipped = ledger.skipped_under(self._store, source, removal.path)

@@ -4,12 +4,13 @@ import time
 from collections.abc import Iterable, Iterator
 
 from intarsia.domain import locations
-from intarsia.domain.limits import MAX_LOCATION_BYTES, MAX_PAGE
+from intarsia.domain.batches import batched
+from intarsia.domain.limits import MAX_LOCATION_BYTES, MAX_SITES_SHOWN
 from intarsia.domain.locations import Place, is_within, joined, shown
-from intarsia.domain.sources import FOLDER, scopes_under
+from intarsia.domain.sources import FOLDER, SITE_PREFIX, scopes_under
 from intarsia.errors import NotFound, require_range
 from intarsia.matching.stores import facts, ledger
-from intarsia.matching.stores.base import Change, Store
+from intarsia.matching.stores.base import Change, Store, end_of_prefix
 from intarsia.matching.stores.facts import Conditions
 from intarsia.v1 import collection_pb2 as pb
 
@@ -24,9 +25,20 @@ class Sources:
         self._store = store
         self._remembered: tuple[float, list[pb.Source]] = -1e9, []
 
-    def all(self) -> list[pb.Source]:
-        now, entries = time.monotonic(), ledger.entries(self._store, ledger.SOURCES)
-        sources = [pb.Source.FromString(entry.value) for entry in entries]
+    def all(self, named: Iterable[str] = ()) -> list[pb.Source]:
+        """Of the sites, of which a list of URLs can make any number, the first and those named."""
+        now, store, start = time.monotonic(), self._store, ledger.key(ledger.SOURCES, SITE_PREFIX)
+        entries = store.list_entries(ledger.SOURCES, b"", end_of_prefix(b""), MAX_SITES_SHOWN + 1)
+        if len(entries) > MAX_SITES_SHOWN:
+            entries = [
+                *ledger.entries(store, ledger.SOURCES, span=(b"", start)),
+                *store.list_entries(ledger.SOURCES, start, end_of_prefix(start), MAX_SITES_SHOWN),
+                *ledger.entries(
+                    store, ledger.SOURCES, span=(end_of_prefix(start), end_of_prefix(b""))
+                ),
+                *store.get_entries([ledger.key(ledger.SOURCES, name) for name in named]).values(),
+            ]
+        sources = [pb.Source.FromString(entry.value) for entry in dict.fromkeys(entries)]
         self._remembered = now, [source for source in sources if source.kind == FOLDER]
         return sources
 
@@ -59,13 +71,11 @@ class Sources:
     def files_under(self, source: str, folder: bytes) -> Iterator[list[tuple[bytes, str, str]]]:
         """Path, stamp and image id, in batches that suit one write."""
         for batch in self._store.files(source, folder):
-            within = [file for file in batch if is_within(file[0], folder)]
-            yield from (within[at : at + MAX_PAGE] for at in range(0, len(within), MAX_PAGE))
+            yield from batched(file for file in batch if is_within(file[0], folder))
 
     def forget(self, source: str, paths: Iterable[bytes]) -> None:
         """Drop what is known of these files, whether they were indexed or skipped."""
-        every = [Place(source, path) for path in paths]
-        for places in (every[at : at + MAX_PAGE] for at in range(0, len(every), MAX_PAGE)):
+        for places in batched(Place(source, path) for path in paths):
             skipped = self._store.get_entries([ledger.skipped_key(place) for place in places])
             self._store.apply(Change(unlink=places, drop_entries=list(skipped)))
 

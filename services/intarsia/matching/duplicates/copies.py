@@ -82,7 +82,7 @@ class Copies:
     def _forget_all_but(self, ids: Array) -> None:
         if self._verdicts is None:
             entries = ledger.entries(self._store, ledger.VERDICTS)
-            self._verdicts = {_pair_in(e.key): Verdict.FromString(e.value) for e in entries}
+            self._verdicts = {ledger.pair_in(e.key): Verdict.FromString(e.value) for e in entries}
         named = np.array(
             list({i for pair in (*self._glanced, *self._pairs, *self._verdicts) for i in pair}),
             _ID_TYPE,
@@ -93,7 +93,7 @@ class Copies:
         ]
         for pair in stale:
             del self._verdicts[pair]
-        self._save(Change(drop_entries=list(map(_key, stale))))
+        self._save(Change(drop_entries=list(map(ledger.verdict_key, stale))))
         # What lay beside an image that has gone may have been linked through it alone.
         orphans = {i for pair in self._pairs if not gone.isdisjoint(pair) for i in pair}
         self._known = self._known[~np.isin(self._known, np.array(list(orphans), _ID_TYPE))]
@@ -134,7 +134,8 @@ class Copies:
             for each in final.values():
                 each.rules = _RULES
             entries = (
-                Entry(_key(p), ledger.VERDICTS, v.SerializeToString()) for p, v in final.items()
+                Entry(ledger.verdict_key(p), ledger.VERDICTS, v.SerializeToString())
+                for p, v in final.items()
             )
             self._save(Change(entries=list(entries)))
             return groups
@@ -147,15 +148,6 @@ class Copies:
         with contextlib.suppress(FailedPrecondition, Unavailable):
             if change.entries or change.drop_entries:
                 self._store.apply(change)
-
-
-def _key(pair: Pair) -> bytes:
-    return ledger.key(ledger.VERDICTS, ":".join(pair))
-
-
-def _pair_in(key: bytes) -> Pair:
-    _, one, other = key.decode().split(":")
-    return one, other
 
 
 def _lesser(image: Image) -> tuple[int, int, str]:

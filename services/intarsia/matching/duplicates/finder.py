@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from intarsia.domain import context
 from intarsia.domain.copies import spare_bytes
+from intarsia.domain.locations import place_of, twin_of
 from intarsia.errors import NotFound, require
 from intarsia.matching.collection import page_tokens
 from intarsia.matching.collection.sources import Sources
@@ -136,6 +137,7 @@ class DuplicateFinder:
                 for pair in finder.find(survey)
                 if len({best_of.get(i, i) for i in _ids(pair)}) > 1
                 and frozenset(_ids(pair)) not in listed
+                and not _is_one_shot(*pair.images)
                 if question.first or lesser.isdisjoint(_ids(pair))
             ]
         groups = {
@@ -178,6 +180,11 @@ class DuplicateFinder:
 
 def _ids(group: DuplicateGroup) -> list[str]:
     return [image.id for image in group.images]
+
+
+def _is_one_shot(one: Image, other: Image) -> bool:
+    twins = {twin_of(location) for location in one.locations if location.twin}
+    return not twins.isdisjoint(map(place_of, other.locations))
 
 
 def _counts(images: Sequence[Image]) -> list[int]:

@@ -11,7 +11,7 @@ from PIL import ImageChops
 
 from intarsia.domain.limits import DECODED_PIXEL_BUDGET, WORKING_SIDE
 from intarsia.imaging.decode import decode
-from intarsia.imaging.formats import BadImage
+from intarsia.imaging.formats import RAW, BadImage
 from intarsia.imaging.traits import Traits, traits_of
 from intarsia.matching.duplicates import comparing, proposing, turning
 from intarsia.matching.duplicates.comparing import Agreement
@@ -53,6 +53,8 @@ class Judge:
         self._thumbnail = functools.lru_cache(16)(self._read_thumbnail)
 
     def verdict(self, one: Image, other: Image) -> Verdict:
+        if RAW in (one.format, other.format):
+            return Verdict(is_final=True)  # What a sensor saw is no copy, and has none.
         large, small = sorted((one, other), key=_bulk, reverse=True)
         first, second = self._thumbnail(large.id), self._thumbnail(small.id)
         if not first or not second or proposing.are_taken_apart(one, other):

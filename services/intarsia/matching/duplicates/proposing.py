@@ -15,8 +15,10 @@ from scipy.fft import dctn
 from scipy.spatial import KDTree
 
 from intarsia.compute import cores
+from intarsia.domain import dates
+from intarsia.domain.batches import batched
 from intarsia.domain.features import SIGNATURE_SIDE, Array
-from intarsia.domain.limits import MAX_PAGE, MAX_WIRE_SIDE
+from intarsia.domain.limits import MAX_WIRE_SIDE
 from intarsia.matching.duplicates import turning
 from intarsia.matching.stores.base import Store, Stored
 from intarsia.v1.collection_pb2 import Image
@@ -75,8 +77,7 @@ def after_a_glance(store: Store, pairs: Sequence[Pair], step: Callable[[int], No
     """The pairs whose facts and small thumbnails leave it open that they are copies."""
     kept, in_series, twins = list[Pair](), list[tuple[float, Pair]](), defaultdict(set)
     glances: dict[str, _Glance] = {}
-    for start in range(0, len(pairs), _PAIRS_AT_ONCE):
-        some = pairs[start : start + _PAIRS_AT_ONCE]
+    for some in batched(pairs, _PAIRS_AT_ONCE):
         ids = {image_id for pair in some for image_id in pair}
         glances = {image_id: glance for image_id, glance in glances.items() if image_id in ids}
         for stored in _read(store, list(ids - glances.keys())):
@@ -121,8 +122,10 @@ def _open_pairs(seen: list[tuple[_Glance, _Glance]]) -> Iterator[tuple[Pair, flo
 
 
 def _read(store: Store, ids: list[str]) -> Iterator[Stored]:
-    for start in range(0, len(ids), MAX_PAGE):
-        yield from store.read(ids[start : start + MAX_PAGE], thumbnail=True).values()
+    for some in batched(ids):
+        for stored in store.read(some, thumbnail=True).values():
+            dates.keep_own(stored.image)
+            yield stored
 
 
 def thumbnail_in(jpeg: bytes) -> Pillow.Image | None:

@@ -3,7 +3,8 @@
 import threading
 from collections.abc import Collection
 
-from intarsia.domain.limits import MAX_PAGE
+from intarsia.domain import dates
+from intarsia.domain.batches import batched
 from intarsia.errors import Unavailable
 from intarsia.matching.collection.sources import Sources
 from intarsia.matching.duplicates.files import Files, PathOf
@@ -37,10 +38,12 @@ class Survey:
 
     def images(self, ids: Collection[str]) -> dict[str, Image]:
         """Those of the images that have files, each with only its real ones."""
-        every, found = list(ids), dict[str, Image]()
-        for start in range(0, len(every), MAX_PAGE):
+        found: dict[str, Image] = {}
+        for some in batched(ids):
             self.step(0)
-            images = [s.image for s in self._store.read(every[start : start + MAX_PAGE]).values()]
+            images = [s.image for s in self._store.read(some).values()]
             self._sources.mark_images(images)
+            for image in images:
+                dates.keep_own(image)
             found |= {image.id: image for image in images if self.files.keep_real(image)}
         return found

@@ -135,6 +135,10 @@ def _sought(request: RankRequest, index: int, layout: Layout) -> Sought:
     every = queries.default_weights(kind, layout.facets)
     if kind == queries.PART and all(region.unwanted for region in request.query.regions):
         every = {name: _LONE_BAN_SHARES.get(name, 1) * weight for name, weight in every.items()}
+    if asked.paint.loose:
+        # Smoothness takes half of what the colour would count.
+        color, texture = facet_of(features.COLOR_MEAN), facet_of(features.TENSOR)
+        every[color] = every[texture] = every[color] / 2
     every |= request.query.weights
     weights = {facet_of(name): every[facet_of(name)] for name in given}
     problem = f"every facet of regions[{index}] has weight 0; raise one"

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -144,13 +143,8 @@ def _in_shares(scan: Callable[..., Result], term: Term, rows: Rows, *rest: objec
     shares = max(1, min(cores.available(), end * term.probes.size // _PARALLEL_CODES, end // BLOCK))
     starts = [end * number // shares // BLOCK * BLOCK for number in range(shares)]
     first, *others = zip(starts, [*starts[1:], end], strict=True)
-    futures = [_helpers().submit(share, span) for span in others]
+    futures = [cores.helpers("scan").submit(share, span) for span in others]
     return [share(first), *(future.result() for future in futures)]
-
-
-@functools.cache
-def _helpers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores.available(), "scan")
 
 
 def warm_up(layout: Layout) -> None:

@@ -41,6 +41,8 @@ class Stored:
     image: Image
     parts: dict[str, bytes] = field(default_factory=dict)
     thumbnail: bytes = b""
+    # For a put: its facts, and its parts and thumbnail if it has any, replace those held.
+    replaces: bool = False
 
 
 @dataclass
@@ -51,6 +53,8 @@ class Change:
     # An image goes with its last location.
     unlink: list[Place] = field(default_factory=list)
     delete: list[str] = field(default_factory=list)
+    # Each edits the location at a place, as that is at the moment of writing.
+    patches: dict[Place, Callable[[Location], None]] = field(default_factory=dict)
     entries: list[Entry] = field(default_factory=list)
     drop_entries: list[bytes] = field(default_factory=list)
 
@@ -91,6 +95,9 @@ class Store(Protocol):
     def having(self, image_ids: Collection[str]) -> set[str]:
         """Those of the images that exist."""
 
+    def decoders(self, image_ids: Collection[str]) -> dict[str, int]:
+        """The same, each with the version of the decoder that read it."""
+
     def read(
         self, image_ids: Sequence[str], keys: Sequence[str] = (), thumbnail: bool = False
     ) -> dict[str, Stored]:
@@ -120,6 +127,15 @@ class Store(Protocol):
 
     def count(self, lacking: str = "") -> int:
         """The number of images; with `lacking`, of those without that deferred part."""
+
+    def count_meeting(self, conditions: Conditions) -> int:
+        """The number of images that meet the conditions."""
+
+    def term_names(self, count: int) -> list[str]:
+        """The names that the locations' terms have."""
+
+    def common_texts(self, name: str, count: int) -> list[tuple[str, int]]:
+        """The commonest texts of the terms with this name, and how many locations have each."""
 
     def locations(self, image_id: str, after: Place | None, count: int) -> list[Location]:
         """An image's locations, ordered by source and path."""

@@ -7,7 +7,7 @@ from intarsia.domain.codes import REGIONS, Layout, Parts
 from intarsia.domain.locations import Place, place_of
 from intarsia.matching.stores import base, records
 from intarsia.matching.stores.base import Change, Stored
-from intarsia.v1.collection_pb2 import Location
+from intarsia.v1.collection_pb2 import Image, Location
 
 
 @dataclass
@@ -16,6 +16,8 @@ class Edit:
 
     # The facts and thumbnails of those that it brings in.
     new: dict[str, Stored] = field(default_factory=dict)
+    # Those that were read again. One with parts keeps none of its old ones.
+    renewed: dict[str, Stored] = field(default_factory=dict)
     # The parts that each image gains.
     parts: dict[str, dict[str, bytes]] = field(default_factory=dict)
     # Each place that changes, with its image and location from now on, if any.
@@ -36,12 +38,16 @@ def edit_for(change: Change, held: Mapping[str, Parts], layouts: Sequence[Layout
         if is_new and not (put.parts and image.locations):
             edit.missing.add(image.id)
             continue
+        if put.replaces and not is_new:
+            edit.renewed[image.id] = put
         if put.parts:
-            is_whole = not is_new or all(key in put.parts for key in layouts[0].required_keys)
+            is_afresh = is_new or put.replaces
+            is_whole = not is_afresh or all(key in put.parts for key in layouts[0].required_keys)
             if not is_whole or not accepted.issuperset(put.parts):
                 raise base.other_recipe()
             gained = edit.parts.setdefault(image.id, {})
-            gained |= lacking_parts({**held.get(image.id, {}), **gained}, put.parts, layouts)
+            kept = {} if is_afresh else held.get(image.id, {})
+            gained |= lacking_parts({**kept, **gained}, put.parts, layouts)
         if is_new:
             edit.new[image.id] = put
         edit.places |= {place_of(location): (image.id, location) for location in image.locations}
@@ -50,6 +56,15 @@ def edit_for(change: Change, held: Mapping[str, Parts], layouts: Sequence[Layout
     for image_id in edit.new.keys() - placed:
         del edit.new[image_id], edit.parts[image_id]
     return edit
+
+
+def renew(image: Image, fresh: Image) -> None:
+    """Give an image the facts of a new reading. It keeps its locations and its date indexed."""
+    kept = Image(indexed=image.indexed, locations=image.locations)
+    image.CopyFrom(fresh)
+    for name in ("indexed", "locations"):
+        image.ClearField(name)
+    image.MergeFrom(kept)
 
 
 def lacking_parts(held: Parts, given: Parts, layouts: Sequence[Layout]) -> dict[str, bytes]:

@@ -1,27 +1,30 @@
 """What can be searched of an image's facts, worked out once so that both stores agree."""
 
-import posixpath
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from intarsia.domain.limits import MAX_PATH_BYTES, MAX_TEXT
+from intarsia.domain import fields
+from intarsia.domain.limits import MAX_CONDITIONS, MAX_PAGE, MAX_PATH_BYTES, MAX_TEXT
 from intarsia.domain.locations import without_login
 from intarsia.errors import InvalidArgument, require, require_range
 from intarsia.imaging.formats import ALIASES, FORMATS
+from intarsia.matching.stores import terms, words
+from intarsia.matching.stores.terms import Clause, Term
+from intarsia.matching.stores.words import Sought
 from intarsia.v1.collection_pb2 import Filter, Image, Location
 
 NUMBERS = ("width", "height", "file_size")
 DATES = ("taken", "indexed")
 # Below any real date, in microseconds.
 UNKNOWN_DATE = -(2**62)
+# The width in thousandths of the height.
+ASPECT = "aspect"
 
-_MAX_WORD = 100
-# Scripts written without spaces are searched character by character.
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|\d+|[^\W\d_{_UNSPACED}]+")
+_ORIENTATIONS = {"landscape": (1021, 2**62), "portrait": (0, 979), "square": (980, 1020)}
 _URL = re.compile(r"https?://", re.IGNORECASE)
 _LAST_CHARACTER = "\U0010ffff"
 
@@ -34,14 +37,21 @@ class Conditions:
     formats: tuple[str, ...] = ()
     address_spans: tuple[tuple[str, str], ...] = ()
     host: str = ""
-    words: tuple[str, ...] = ()
+    words: tuple[Sought, ...] = ()
+    clauses: tuple[Clause, ...] = ()
+    ids: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.ranges or self.formats or self.on_locations)
+        return any(vars(self).values())
 
-    @property
-    def on_locations(self) -> bool:
-        return bool(self.address_spans or self.host or self.words)
+
+class Searchable(NamedTuple):
+    """What finds a location. None of it holds a login, which a visitor could find by trial."""
+
+    address: str
+    host: str
+    words: list[str]
+    terms: list[Term]
 
 
 def conditions_of(given: Filter, aliases: Sequence[str] = ()) -> Conditions:
@@ -55,25 +65,45 @@ def conditions_of(given: Filter, aliases: Sequence[str] = ()) -> Conditions:
             low, high = UNKNOWN_DATE + 1 if low is None else low, 2**62 if high is None else high
             require(low <= high, f"filter.min_{name}", f"is above filter.max_{name}")
             ranges.append((name, low, high))
+    if orientation := given.orientation.lower():
+        problem = f"must be one of {', '.join(_ORIENTATIONS)}"
+        require(orientation in _ORIENTATIONS, "filter.orientation", problem)
+        ranges.append((ASPECT, *_ORIENTATIONS[orientation]))
     formats = {ALIASES.get(name.lower(), name.lower()) for name in given.formats}
     for name in formats - FORMATS.keys():
         raise InvalidArgument(f"filter.formats: {name!r} is not one of {', '.join(FORMATS)}")
     require_range(len(given.words), "length of filter.words", 0, MAX_TEXT)
     require_range(len(given.prefix), "length of filter.prefix", 0, MAX_PATH_BYTES)
     require_range(len(given.host), "length of filter.host", 0, MAX_TEXT)
-    words = words_in(given.words)
-    require(words or not given.words.strip(), "filter.words", "holds no letter or digit")
+    require_range(len(given.where), "number of filter.where", 0, MAX_CONDITIONS)
+    require_range(len(given.image_ids), "number of filter.image_ids", 0, MAX_PAGE)
+    sought = words.sought_in(given.words, fields.public_in(given))
+    require(sought or not given.words.strip(), "filter.words", "holds no letter or digit")
+    prefixes = [given.prefix, *aliases]
+    if given.prefix and not (given.prefix.startswith("/") or _URL.match(given.prefix)):
+        sought += words.sought_folders(prefixes.pop(0))
     return Conditions(
         tuple(ranges),
         tuple(sorted(formats)),
-        tuple(span for prefix in (given.prefix, *aliases) for span in _address_spans(prefix)),
+        tuple(span for prefix in prefixes for span in _address_spans(_plain(prefix))),
         re.sub(r"^([^:]+):\d+$", r"\1", given.host.strip().lower()),
-        tuple(words),
+        tuple(sought),
+        tuple(map(terms.clause_of, given.where)),
+        tuple(given.image_ids),
     )
 
 
 def has_address(conditions: Conditions, address: str) -> bool:
-    return any(low <= without_login(address) <= high for low, high in conditions.address_spans)
+    """For conditions that are made of a prefix alone."""
+    address = _plain(address)
+    if conditions.words:
+        held = words.folder_tokens(address.rpartition("/")[0])
+        return all(sought.tokens[0] in held for sought in conditions.words)
+    return any(low <= address <= high for low, high in conditions.address_spans)
+
+
+def aspect_of(image: Image) -> int:
+    return image.width * 1000 // max(image.height, 1)
 
 
 def numbers_of(image: Image) -> dict[str, int]:
@@ -95,25 +125,14 @@ def date_sort_key(image: Image, order: str) -> tuple[bool, int, int, int]:
 
 
 def separate_files(image: Image) -> list[Location]:
-    """The locations that are files of their own: no links, none away, and each address once."""
+    """The files of their own: no links or items, none away, and each address once."""
     present = [location for location in image.locations if not location.away]
-    return list({at.address: at for at in present if not at.is_link}.values()) or present[:1]
+    files = {at.address: at for at in present if not (at.is_link or at.item)}
+    return list(files.values()) or present[:1]
 
 
-def words_in(text: str) -> list[str]:
-    """The distinct words and numbers of a text, without case or accents."""
-    if not text.isascii():
-        decomposed = unicodedata.normalize("NFKD", text)
-        text = "".join(c for c in decomposed if not unicodedata.category(c).startswith("M"))
-    return list(dict.fromkeys(word[:_MAX_WORD] for word in _WORD.findall(text.casefold())))
-
-
-def searchable(location: Location) -> tuple[str, str, list[str]]:
-    """A location's address, the host of its URL if it has one, and the words that find it.
-
-    None holds a login, which a visitor could otherwise find by trial.
-    """
-    address = without_login(location.address)
+def searchable(location: Location, image: Image) -> Searchable:
+    address = _plain(location.address)
     host, path = "", address
     if _URL.match(path):
         try:
@@ -121,8 +140,21 @@ def searchable(location: Location) -> tuple[str, str, list[str]]:
             host, path = url.hostname or "", unquote(url.path)
         except ValueError:
             pass  # An address is only text to show; a malformed URL has no host.
-    texts = [posixpath.basename(path), location.page.title, location.page.alt]
-    return address, host, words_in(" ".join([*texts, *location.labels.values()]))
+    folder, _, name = path.rpartition("/")
+    texts = [name, location.page.title, location.page.alt, location.item]
+    # Folders above a source's own would give all its pictures the same words.
+    depth = 1 if location.item else location.path.count(b"/") + 1
+    written = fields.at(location, image)
+    tokens = [
+        *words.words_in(" ".join([*texts, *location.labels.values()])),
+        *words.folder_tokens(folder, depth),
+        *words.field_tokens(written),
+    ]
+    return Searchable(address, host, tokens, terms.terms_of(written))
+
+
+def _plain(address: str) -> str:
+    return unicodedata.normalize("NFC", without_login(address))
 
 
 def _bound(given: Filter, name: str) -> int | None:
@@ -139,7 +171,7 @@ def _address_spans(prefix: str) -> tuple[tuple[str, str], ...]:
     if not prefix:
         return ()
     if _URL.match(prefix):
-        return ((without_login(prefix), without_login(prefix) + _LAST_CHARACTER),)
+        return ((prefix, prefix + _LAST_CHARACTER),)
     # /photos/2020 must not take in /photos/2020-old.
     folder = prefix.rstrip("/")
     return (folder, folder), (folder + "/", folder + "/" + _LAST_CHARACTER)

@@ -35,6 +35,15 @@ def skipped_key(place: Place) -> bytes:
     return b"skipped:%b\x00%b" % (place.source.encode(), place.path)
 
 
+def verdict_key(pair: tuple[str, str]) -> bytes:
+    return key(VERDICTS, ":".join(pair))
+
+
+def pair_in(verdict: bytes) -> tuple[str, str]:
+    _, one, other = verdict.decode().split(":")
+    return one, other
+
+
 def removals_prefix(source: str) -> bytes:
     return key(REMOVALS, source) + b"\0"
 
@@ -80,18 +89,22 @@ def of_skipped(file: SkippedFile) -> Entry:
     return Entry(skipped_key(place_of(file.location)), SKIPPED[file.kind], file.SerializeToString())
 
 
-def batches(store: Store, group: str, prefix: bytes = b"") -> Iterator[list[Entry]]:
-    """All the entries of a group whose keys start with the prefix."""
-    start = prefix
-    while batch := store.list_entries(group, start, end_of_prefix(prefix), _BATCH):
+def batches(
+    store: Store, group: str, prefix: bytes = b"", span: tuple[bytes, bytes] | None = None
+) -> Iterator[list[Entry]]:
+    """All the entries of a group whose keys start with the prefix, or lie in the span."""
+    start, stop = span or (prefix, end_of_prefix(prefix))
+    while batch := store.list_entries(group, start, stop, _BATCH):
         yield batch
         if len(batch) < _BATCH:
             return
         start = batch[-1].key + b"\x00"
 
 
-def entries(store: Store, group: str, prefix: bytes = b"") -> Iterator[Entry]:
-    return (entry for batch in batches(store, group, prefix) for entry in batch)
+def entries(
+    store: Store, group: str, prefix: bytes = b"", span: tuple[bytes, bytes] | None = None
+) -> Iterator[Entry]:
+    return (entry for batch in batches(store, group, prefix, span) for entry in batch)
 
 
 def skipped_under(store: Store, source: str, folder: bytes) -> Iterator[SkippedFile]:

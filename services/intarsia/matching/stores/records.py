@@ -6,9 +6,10 @@ import time
 import zlib
 from collections.abc import Sequence
 
-from intarsia.domain import locations, rasters, tokens
+from intarsia.domain import dates, fields, locations, rasters, tokens
 from intarsia.domain.codes import Layout, layout_within
 from intarsia.domain.ids import is_image_id
+from intarsia.domain.limits import MAX_LOCATION_BYTES
 from intarsia.errors import InvalidArgument, require
 from intarsia.imaging import formats
 from intarsia.matching.stores import facts
@@ -43,6 +44,11 @@ def to_stored(record: Record, layouts: Sequence[Layout], field: str) -> Stored:
     require(is_image_id(image.id), f"{field}.image.id", "must be 32 hexadecimal digits")
     for location in image.locations:
         locations.complete(location, image.id, f"{field}.image.locations")
+    if image.HasField("facts"):
+        fields.tidy(image.facts.fields, f"{field}.image.facts.fields")
+        dates.require_valid(image.facts, f"{field}.image.facts")
+        fits = image.facts.ByteSize() <= MAX_LOCATION_BYTES
+        require(fits, f"{field}.image.facts", f"holds {MAX_LOCATION_BYTES} bytes at most")
     if not record.HasField("analysis"):
         return Stored(image)
     thumbnail = record.analysis.thumbnail

@@ -1,5 +1,6 @@
 """Brings the collection in step with folders, reading only what changed."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +9,8 @@ from intarsia.domain import stamps
 from intarsia.domain.locations import is_within, joined, lineage, relative, shown
 from intarsia.domain.removals import Bars
 from intarsia.rpc.protocols import Catalog
-from intarsia.sources.folders import absence, drives, keeping_out
+from intarsia.sources.folders import absence, companions, drives, keeping_out
+from intarsia.sources.folders.companions import Companions
 from intarsia.sources.folders.reconciling import Reconciliation
 from intarsia.sources.folders.roots import Root, Roots
 from intarsia.sources.folders.walk import Walker
@@ -27,6 +29,7 @@ class _Difference:
 
     root: Root
     walker: Walker
+    beside: dict[bytes, Companions]
     # New paths come first, so that a file renamed over another is still known when its turn comes.
     to_read: list[bytes] = field(default_factory=list)
     # Each with whether it had an image.
@@ -60,7 +63,11 @@ class _Difference:
 
     def _location(self, path: bytes) -> Location:
         source, listing = self.root.source, self.walker.listing
+        sidecars, twin = self.beside.get(path, ([], None))
+        folder = joined(source.root, os.path.dirname(path))
         return Location(
+            facts=companions.facts_in(folder, sidecars) if sidecars else None,
+            twin=twin,
             source=source.id,
             path=path,
             address=shown(joined(source.root, path)),
@@ -168,21 +175,35 @@ def _walk(
             ]
             some = sorted(s for part in parts if not walker.leaves_out(s := joined(scope, part)))
             if not any(os.path.islink(joined(root.source.root, part)) for part in some):
-                scopes = some
+                scopes = sorted({_with_companions(root, scope, part) for part in some})
         for part in scopes:
             if not root.covers(part):
                 walker.walk(part)
                 root.scopes.add(part)
 
 
+def _with_companions(root: Root, scope: bytes, changed: bytes) -> bytes:
+    """A path that changed, or all of its folder if that may have changed another file's facts."""
+    whole = joined(root.source.root, changed)
+    if changed == scope or os.path.isdir(whole):
+        return changed
+    stem, names = os.path.splitext(os.path.basename(whole))[0].lower(), []
+    with contextlib.suppress(OSError):
+        names = [n for n in os.listdir(os.path.dirname(whole)) if n.lower().startswith(stem)]
+    return os.path.dirname(changed) if companions.are_among([changed, *names]) else changed
+
+
 def _compare(root: Root, walker: Walker, reconciled: Reconciliation, report: Report) -> _Difference:
-    difference, listing, known = _Difference(root, walker), walker.listing, reconciled.known
+    listing, known = walker.listing, reconciled.known
+    difference = _Difference(
+        root, walker, companions.attach(root.source.root, listing, root.scopes)
+    )
     changed = []
     for path, stamp in listing.stamps.items():
         before = known.pop(path, None)
         if before is None:
             difference.to_read.append(path)
-        elif before[0] != stamp and stamps.state_in(before[0]) != stamps.state_in(stamp):
+        elif before[0] != stamp and _read_as(before[0]) != _read_as(stamp):
             changed.append(path)
         elif before[1]:
             report.unchanged += 1
@@ -197,3 +218,7 @@ def _compare(root: Root, walker: Walker, reconciled: Reconciliation, report: Rep
         ):
             difference.missing[path] = bool(image_id)
     return difference
+
+
+def _read_as(stamp: str) -> tuple[str, ...]:
+    return *stamps.state_in(stamp), stamps.reading_in(stamp)

@@ -10,8 +10,11 @@ from dataclasses import dataclass, field
 from intarsia.domain.locations import is_within, joined, lineage, relative
 from intarsia.domain.removals import Bars
 from intarsia.domain.stamps import mark_of, stamp_of
+from intarsia.imaging.formats import DECODER
 from intarsia.sources.folders import drives
 from intarsia.workflows.glancing import is_clutter, is_hidden
+
+_READING = f"r{DECODER}"
 
 
 @dataclass
@@ -27,7 +30,7 @@ class Listing:
     links: set[bytes] = field(default_factory=set)
     # Mount points, and links to folders.
     mounts: set[bytes] = field(default_factory=set)
-    # Files that were taken out of `stamps`, since a removal holds for what they lead to.
+    # Files that were taken out of `stamps`, being sidecars or what a removal holds for.
     barred: set[bytes] = field(default_factory=set)
 
 
@@ -116,7 +119,7 @@ class Walker:
             return self._missed(top, error)
         while folders:
             folder, marks, device = folders.pop()
-            prefix = folder + b"/" if folder else b""
+            prefix, ending = folder + b"/" if folder else b"", marks + _READING
             try:
                 with os.scandir(self._root + folder) as scan:
                     entries = list(scan)
@@ -134,7 +137,7 @@ class Walker:
                     self._missed(path, error)
                     continue
                 if stat.S_ISREG(status.st_mode):
-                    stamps[path] = stamp_of(status, marks)
+                    stamps[path] = stamp_of(status, ending)
                     if entry.is_symlink():
                         self.listing.links.add(path)
                 elif not stat.S_ISDIR(status.st_mode):
@@ -164,7 +167,7 @@ class Walker:
 
     def _add(self, path: bytes, status: os.stat_result, marks: str) -> None:
         if stat.S_ISREG(status.st_mode):
-            self.listing.stamps[path] = stamp_of(status, marks)
+            self.listing.stamps[path] = stamp_of(status, marks + _READING)
         else:
             self.listing.problems[path] = "a pipe, socket or device, not a file"
 

@@ -9,28 +9,47 @@ from pathlib import Path
 from yarl import URL
 
 from intarsia.domain.removals import url_matches
-from intarsia.domain.sources import SITE
+from intarsia.domain.sources import SITE, site_id
 from intarsia.rpc.protocols import Catalog
-from intarsia.sources.web import pages, revisits, urls
+from intarsia.sources.web import pages, revisits, sitemaps, styles, urls
 from intarsia.sources.web.fetcher import Fetcher, FetchError, Reply, Wanted
-from intarsia.sources.web.frontier import IMAGE, LISTED, PAGE, SHUNNED, SITEMAP, Frontier, Target
+from intarsia.sources.web.frontier import (
+    IMAGE,
+    LISTED,
+    PAGE,
+    SHUNNED,
+    SITEMAP,
+    STYLE,
+    Frontier,
+    Target,
+)
 from intarsia.sources.web.harvest import Harvest
+from intarsia.sources.web.leaving import Leaving
 from intarsia.sources.web.pages import Contents
 from intarsia.sources.web.politeness import Disallowed, HostLeft, PoliteFetcher
 from intarsia.sources.web.rules import CrawlRules
-from intarsia.v1.collection_pb2 import GetStatusRequest, PutSourceRequest, Source
+from intarsia.v1.collection_pb2 import PutSourceRequest, Source
 from intarsia.workflows import removal
 from intarsia.workflows.feeding import Report
 from intarsia.workflows.jobs import Job
+from intarsia.workflows.known import sources_of
 
 _WANTED = {
-    PAGE: Wanted(10_000_000, "text/html,application/xhtml+xml,*/*;q=0.1", urls.is_page_type),
-    SITEMAP: Wanted(pages.MAX_SITEMAP_BYTES),
+    PAGE: Wanted(
+        10_000_000,
+        "text/html,application/xhtml+xml,*/*;q=0.1",
+        lambda kind: urls.is_page_type(kind) or _is_xml(kind),
+    ),
+    SITEMAP: Wanted(sitemaps.MAX_SITEMAP_BYTES),
+    STYLE: Wanted(styles.MAX_STYLE_BYTES, "text/css,*/*;q=0.1", truncates=True),
 }
-_MAX_SITEMAPS = 1000
+# Of sitemaps and of style sheets: how many in a round, and how deep they may lead to others.
+_MAX_LISTS = 1000
 _MAX_SITEMAP_DEPTH = 3
 _PAGES_A_STEP = 16
 _IMAGES_A_STEP = 2000
+# A long sweep spends this share of a round on what it read long ago.
+_REVISITS = 0.2
 
 
 def crawl(
@@ -43,8 +62,8 @@ def crawl(
 ) -> Report:
     """Crawl from pages, or with the kind IMAGE fetch just those pictures. `folder` keeps state."""
     starts = [urls.named(seed, "URL") for seed in seeds]
-    trusted = [urls.named(f"http://{name}", "--allow-private") for name in rules.allow_private]
-    endpoints = {urls.endpoint(url) for url in [*trusted, *starts[: rules.trusted_seeds]]}
+    endpoints = urls.allowed_endpoints(rules.allow_private)
+    endpoints.update(map(urls.endpoint, starts[: rules.trusted_seeds]))
     name = hashlib.sha256("\n".join([kind, *sorted(map(str, starts))]).encode()).hexdigest()[:16]
 
     async def run(frontier: Frontier) -> Report:
@@ -70,6 +89,10 @@ class _Round:
         self._harvest = Harvest(
             catalog, web, frontier, job, self._report, rules.min_side, self._is_wanted
         )
+        self._leaving = Leaving(
+            self._harvest, frontier, web, self._report, self._is_wanted, self._look_at
+        )
+        self._has_new_exclusions = False
         # Source ids by site.
         self._sources: dict[str, str] = {}
         # The patterns given now, and those that the sites remember.
@@ -78,33 +101,53 @@ class _Round:
     async def run(self, starts: list[URL], kind: str) -> Report:
         frontier, rules = self._frontier, self._rules
         starts = self._register(starts)
+        if self._has_new_exclusions:
+            frontier.restart()
         with frontier.step():
             frontier.add(Target(kind, str(url), self._sources[urls.site_of(url)]) for url in starts)
         if kind == PAGE:
             await self._find_sitemaps(starts)
-        while sitemaps := frontier.pending(
-            SITEMAP, min(1, _MAX_SITEMAPS - frontier.finished(SITEMAP))
-        ):
-            await self._read(sitemaps)
-        await self._take_images()
+        await self._follow_lists()
         while batch := frontier.pending(
             PAGE, min(_PAGES_A_STEP, rules.max_pages - frontier.finished(PAGE))
         ):
             await self._read(batch)
-            await self._take_images()
+            await self._follow_lists()
+        left = frontier.waiting(PAGE) if kind == PAGE else 0
         if kind == PAGE:
-            await self._settle_the_rest()
+            await self._take_listed()
+            if not left or self._has_new_exclusions:
+                await self._leaving.settle_unseen(is_complete=not left)
+            await self._take_images()
             self._report.pages = frontier.finished(PAGE)
-        frontier.end_round()
+        await self._leaving.settle_gone(
+            {self._sources[urls.site_of(u)]: u.origin() for u in starts}
+        )
+        if not left:
+            frontier.end_sweep()
+            return self._report
+        frontier.end_round(int(_REVISITS * rules.max_pages))
+        self._report.remark(
+            f"stopped at --max-pages {rules.max_pages:,}, with {left:,} more found; "
+            "the next round goes on from there"
+        )
         return self._report
+
+    async def _follow_lists(self) -> None:
+        """The sitemaps and style sheets that are waiting, and then the pictures."""
+        for kind in (SITEMAP, STYLE):
+            while one := self._frontier.pending(
+                kind, min(1, _MAX_LISTS - self._frontier.finished(kind))
+            ):
+                await self._read(one)
+        await self._take_images()
 
     def _register(self, starts: list[URL]) -> list[URL]:
         """Make a source of each site, and leave out those that were removed."""
-        stored = {
-            source.id: source for source in self._catalog.get_status(GetStatusRequest()).sources
-        }
-        for site, url in {urls.site_of(url): url for url in starts}.items():
-            source_id, origin = f"site:{site}"[:200], str(url.origin())
+        sites = {urls.site_of(url): url for url in starts}
+        stored = {s.id: s for s in sources_of(self._catalog, list(map(site_id, sites)))}
+        for site, url in sites.items():
+            source_id, origin = site_id(site), str(url.origin())
             if source_id not in stored:
                 source = Source(id=source_id, kind=SITE, root=origin.encode(), address=origin)
                 self._catalog.put_source(PutSourceRequest(source=source))
@@ -113,6 +156,8 @@ class _Round:
                 self._report.warn_removed(origin)
                 continue
             source = stored[source_id]
+            held = {removal.pattern for removal in source.removals}
+            self._has_new_exclusions |= not held.issuperset(self._rules.exclude)
             self._report.gone += removal.exclude(self._catalog, source, b"", self._rules.exclude)
             self._excluded += (
                 r.pattern for r in source.removals if r.pattern not in self._excluded
@@ -149,7 +194,7 @@ class _Round:
         url, is_seed = URL(target.url, encoded=True), target.kind == PAGE and not target.depth
         if target.depth > self._rules.depth and target.kind == PAGE:
             return before
-        permits = self._is_wanted if target.kind == SITEMAP else self._is_ours
+        permits = self._is_ours if target.kind == PAGE else self._is_wanted
         if is_seed:
             # It may redirect to a page that --include would not follow.
             permits = self._is_on_site
@@ -157,13 +202,15 @@ class _Round:
             return before
         try:
             headers = revisits.conditions(before[0])
-            reply = await self._web.get(url, _WANTED[target.kind], headers, permits)
+            reply = await self._web.get(url, _WANTED[target.kind], headers, permits, target.page)
+            if target.kind == PAGE and reply.status in (200, revisits.NOT_MODIFIED):
+                self._harvest.note_alive(target.source)
             if reply.status == 200:
-                return revisits.validators_of(reply), await asyncio.to_thread(
-                    _parsed, target, reply
-                )
+                sessions = self._web.session_ids(reply.url)
+                contents = await asyncio.to_thread(_parsed, target, reply, sessions)
+                return revisits.validators_of(reply), contents
             if reply.status != revisits.NOT_MODIFIED:
-                before = ([], Contents()) if reply.status in revisits.GONE else before
+                before = ([], Contents(is_answer=True)) if reply.status in revisits.GONE else before
                 raise FetchError(f"answers HTTP {reply.status}")
         except HostLeft as problem:
             self._report.warn(f"{problem}; nothing of it was removed")
@@ -176,9 +223,18 @@ class _Round:
 
     def _next_targets(self, origin: Target, contents: Contents) -> Iterator[Target]:
         depth = 1 if origin.kind == SITEMAP else origin.depth + 1
-        if origin.depth < _MAX_SITEMAP_DEPTH:
+        # Only a start page's feeds, since every other page may have one of its own comments.
+        if origin.depth < (1 if origin.kind == PAGE else _MAX_SITEMAP_DEPTH):
             yield from (
                 Target(SITEMAP, url, origin.source, origin.depth + 1) for url in contents.sitemaps
+            )
+        if origin.kind == STYLE:
+            sheets = contents.styles if origin.depth < _MAX_SITEMAP_DEPTH else ()
+            yield from (origin._replace(url=url, depth=depth) for url in sheets)
+        elif contents.indexable:
+            yield from (
+                Target(STYLE, u, origin.source, 0, origin.url, contents.title)
+                for u in contents.styles
             )
         for text in contents.pages if depth <= self._rules.depth else ():
             if self._is_ours(url := URL(text, encoded=True)):
@@ -188,14 +244,21 @@ class _Round:
                 )
         kind = LISTED if origin.kind == SITEMAP else IMAGE if contents.indexable else SHUNNED
         for text, page, alt in contents.images:
-            title = origin.title if text == origin.url else contents.title
+            title = origin.title if text == origin.url or origin.kind == STYLE else contents.title
             if self._is_wanted(URL(text, encoded=True)):
-                yield Target(kind, text, origin.source, depth, page, title, alt)
+                yield Target(kind, text, origin.source, depth, page or origin.page, title, alt)
 
-    async def _settle_the_rest(self) -> None:
-        """Pictures that only a sitemap lists, and known ones that no page led to this time."""
+    async def _look_at(self, page: Target) -> Contents:
+        """What a page offers now, as far as this crawl may know."""
+        if self._frontier.has(PAGE, page.url):
+            return (self._frontier.recall(PAGE, page.url) or ([], Contents()))[1]
+        is_ours = page.url and self._rules.depth and self._is_ours(URL(page.url, encoded=True))
+        return (await self._contents(page))[1] if is_ours else Contents()
+
+    async def _take_listed(self) -> None:
+        """Pictures that only a sitemap lists, unless their page forbids it."""
         frontier = self._frontier
-        while listed := frontier.pending(LISTED, _IMAGES_A_STEP):
+        while listed := frontier.listed_on_read_pages(_IMAGES_A_STEP):
             with frontier.step():
                 for target in listed:
                     _, page = frontier.recall(PAGE, target.page) or ([], Contents())
@@ -203,14 +266,6 @@ class _Round:
                         kind = IMAGE if page.indexable else SHUNNED
                         frontier.add([target._replace(kind=kind, title=page.title)])
                 frontier.finish(listed)
-        unseen = [Target(IMAGE, url, source) for source, url in self._harvest.known]
-        for target in unseen:
-            if frontier.has(SHUNNED, target.url) and not frontier.has(IMAGE, target.url):
-                await self._harvest.forget(target)
-        with frontier.step():
-            known = (t for t in unseen if (t.source, t.url) in self._harvest.known)
-            frontier.add(t for t in known if self._is_wanted(URL(t.url, encoded=True)))
-        await self._take_images()
 
     def _is_wanted(self, url: URL) -> bool:
         return not url_matches(str(url), self._excluded)
@@ -223,11 +278,19 @@ class _Round:
         return urls.site_of(url) in self._sources
 
 
-def _parsed(target: Target, reply: Reply) -> Contents:
-    if target.kind == SITEMAP:
-        return pages.read_sitemap(reply.url, reply.data())
+def _is_xml(media_type: str) -> bool:
+    """Such as a feed, which can be a start page."""
+    return media_type.endswith(("/xml", "/rss+xml", "/atom+xml"))
+
+
+def _parsed(target: Target, reply: Reply, session_ids: set[str]) -> Contents:
+    if target.kind == STYLE:
+        return pages.read_style(reply.url, reply.data().decode("utf-8-sig", "replace"))
+    if target.kind == SITEMAP or _is_xml(reply.media_type):
+        return sitemaps.read_sitemap(reply.url, reply.data())
     if reply.media_type.startswith("image/") and (target.page or not target.depth):
         # A link with no telling ending has led to a picture.
-        return Contents(images=[(target.url, target.page, "")])
+        return Contents(images=[(target.url, target.page, "")], is_answer=True)
     robots = reply.headers.getall("X-Robots-Tag", ())
-    return pages.read_page(reply.url, reply.data(), reply.headers.get("Content-Type", ""), robots)
+    content_type = reply.headers.get("Content-Type", "")
+    return pages.read_page(reply.url, reply.data(), content_type, robots, session_ids)

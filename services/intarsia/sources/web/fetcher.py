@@ -13,8 +13,9 @@ import aiohttp
 from multidict import CIMultiDictProxy
 from yarl import URL
 
+from intarsia.domain.locations import without_login
 from intarsia.errors import InvalidArgument
-from intarsia.sources.web import urls
+from intarsia.sources.web import proxies, urls
 
 AGENT = "Intarsia"
 MAX_IMAGE_BYTES = 256_000_000
@@ -22,6 +23,7 @@ MAX_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
 _IN_MEMORY_BYTES = 2 * 2**20
 _QUERY_SECONDS = 20
+_SHORTEST_SESSION_ID = 16
 # Real sites send content security policies of tens of kilobytes.
 _MAX_HEADER_BYTES = 65_536
 
@@ -78,13 +80,14 @@ class Fetcher:
 
     async def __aenter__(self) -> Self:
         agent = f"{AGENT}/{metadata.version('intarsia')} (self-hosted image search crawler)"
+        self._cookies = aiohttp.CookieJar(unsafe=True, quote_cookie=False)
         # Two pools, so that a connection to a trusted host can never serve another name.
         self._sessions = {
             trusted: aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(socket_factory=None if trusted else _public_socket),
                 max_field_size=_MAX_HEADER_BYTES,
                 max_line_size=_MAX_HEADER_BYTES,
-                cookie_jar=aiohttp.DummyCookieJar(),
+                cookie_jar=self._cookies,
                 headers={"User-Agent": agent},
                 timeout=aiohttp.ClientTimeout(total=self._seconds),
             )
@@ -98,10 +101,17 @@ class Fetcher:
 
     async def get(self, url: URL, wanted: Wanted, headers: Mapping[str, str] = {}) -> Reply:
         """One request. Redirects are the caller's to follow, so that each hop is judged."""
-        session = self._sessions[urls.endpoint(url) in self._trusted]
+        is_trusted, proxy = urls.endpoint(url) in self._trusted, proxies.proxy_for(url)
+        is_private = Refused(f"{url.host_port_subcomponent} is a private address")
+        if proxy and not (is_trusted or await proxies.is_public(url)):
+            raise is_private
+        # The proxy itself is usually on a private address.
+        session = self._sessions[is_trusted or bool(proxy)]
         headers = {"Accept": wanted.accept, **headers}
         try:
-            async with session.get(url, headers=headers, allow_redirects=False) as response:
+            async with session.get(
+                url, headers=headers, allow_redirects=False, proxy=proxy
+            ) as response:
                 reply = Reply(url, response.status, response.headers, response.content_type)
                 if reply.status == 200 and wanted.reads(reply.media_type):
                     reply.body = await _read(response, wanted)
@@ -110,8 +120,15 @@ class Fetcher:
             raise FetchError(f"no whole answer within {self._seconds:g} seconds") from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
             if isinstance(error.__cause__, _PrivateAddress):
-                raise Refused(f"{url.host_port_subcomponent} is a private address") from None
-            raise FetchError(str(error) or type(error).__name__) from None
+                raise is_private from None
+            if isinstance(error, aiohttp.ClientHttpProxyError | aiohttp.ClientProxyConnectionError):
+                raise FetchError("the proxy does not let it through") from None
+            raise FetchError(without_login(str(error)) or type(error).__name__) from None
+
+    def session_ids(self, url: URL) -> set[str]:
+        """The values of a site's cookies that are long enough to be its names for this crawl."""
+        values = (cookie.value for cookie in self._cookies.filter_cookies(url).values())
+        return {value for value in values if len(value) >= _SHORTEST_SESSION_ID}
 
 
 async def following(url: URL, get: Callable[[URL], Awaitable[Reply]]) -> Reply:

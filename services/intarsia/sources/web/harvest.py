@@ -1,27 +1,31 @@
 """Fetches a crawl's pictures and hands them to the Catalog."""
 
 import asyncio
+import contextlib
 import hashlib
 from collections.abc import Callable
 
 from yarl import URL
 
+from intarsia.errors import NotFound
 from intarsia.imaging.decode import claimed_size
+from intarsia.imaging.formats import DECODER
 from intarsia.rpc.protocols import Catalog
 from intarsia.sources.web import fetcher, revisits, urls
 from intarsia.sources.web.fetcher import FetchError, Reply
-from intarsia.sources.web.frontier import PAGE, Frontier, Target
+from intarsia.sources.web.frontier import ALIVE, GONE, PAGE, Frontier, Target
 from intarsia.sources.web.pages import Contents
 from intarsia.sources.web.politeness import Disallowed, HostLeft, PoliteFetcher, robot_rules
 from intarsia.v1.catalog_pb2 import GetImageRequest, IndexResponse
 from intarsia.v1.collection_pb2 import ForgetFilesRequest, Location, Page
 from intarsia.workflows.feeding import File, Report, feed
 from intarsia.workflows.jobs import Job
-from intarsia.workflows.known import known_files
+from intarsia.workflows.known import known_files, with_all_locations
 
 _FETCHERS = 16
 _INDEXERS = 2
 _WAITING_FILES = 96
+_READING = f" r{DECODER}"
 
 
 class Harvest:
@@ -43,6 +47,8 @@ class Harvest:
         self._small = f"under {min_side}"
         # By source and URL: the stamp and image id, and the places where a failure is on record.
         self.known: dict[tuple[str, str], tuple[str, str]] = {}
+        # The URLs of those that their pages no longer show.
+        self.dropped: set[str] = set()
         self._failed: set[tuple[str, str]] = set()
 
     def load(self, source: str) -> None:
@@ -97,16 +103,35 @@ class Harvest:
             await asyncio.to_thread(self._catalog.forget_files, request)
             self._report.gone += bool(known[1])
 
+    def note_alive(self, source: str) -> None:
+        if not self._frontier.has(ALIVE, source):
+            with self._frontier.step():
+                self._frontier.add([Target(ALIVE, source, source)])
+
+    async def page_of(self, target: Target) -> Page:
+        """The page on which a known picture was last seen, if any."""
+        if image_id := self.known[target.source, target.url][1]:
+            with contextlib.suppress(NotFound):
+                view = await asyncio.to_thread(
+                    self._catalog.get_image, GetImageRequest(id=image_id)
+                )
+                image = await asyncio.to_thread(with_all_locations, self._catalog, view.image)
+                return next((at.page for at in image.locations if at.address == target.url), Page())
+        return Page()
+
     async def _fetched(self, target: Target) -> File | None:
         """What to tell the Catalog of a picture, if anything."""
         place = target.source, target.url
         stamp, image_id = self.known.get(place, ("", ""))
         small = self._frontier.recall(self._small, target.url)
-        validators = stamp.split("\n")[:2] if stamp else small[0] if small else []
+        # What an older decoder has read is fetched again.
+        validators = (
+            stamp.split("\n")[:2] if stamp.endswith(_READING) else small[0] if small else []
+        )
         location = Location(source=target.source, path=target.url.encode(), address=target.url)
         try:
             url, headers = URL(target.url, encoded=True), revisits.conditions(validators)
-            reply = await self._web.get(url, fetcher.IMAGE, headers, self._permits)
+            reply = await self._web.get(url, fetcher.IMAGE, headers, self._permits, target.page)
             # An error page or a notice may carry the header too, but not for the picture.
             is_picture = reply.status == revisits.NOT_MODIFIED or (
                 reply.status == 200 and not reply.media_type.startswith("text/")
@@ -123,11 +148,17 @@ class Harvest:
             return None
         except FetchError as problem:
             return File(location, error=f"cannot be fetched: {problem}")
-        if reply.status in revisits.GONE:
-            await self.forget(target)
-            if not image_id:
+        if reply.status in revisits.GONE or (is_picture and target.url in self.dropped):
+            if reply.body:
+                reply.body.close()
+            if place in self.known:
+                with self._frontier.step():
+                    self._frontier.add([target._replace(kind=GONE)])
+            if not (image_id or is_picture):
                 self._leave(location, IndexResponse.OUTCOME_FAILED, f"answers HTTP {reply.status}")
             return None
+        if is_picture:
+            self.note_alive(target.source)
         if reply.status != revisits.NOT_MODIFIED:
             return await self._downloaded(target, location, reply, image_id)
         await self._describe(target, location, validators, image_id)
@@ -169,16 +200,16 @@ class Harvest:
             stamp = self.known[target.source, target.url][0]
             if (
                 stamp.split("\n")[:2] == validators
+                and stamp.endswith(_READING)
                 and (target.source, target.url) not in self._failed
             ):
                 location.stamp = stamp
                 return
-            view = await asyncio.to_thread(self._catalog.get_image, GetImageRequest(id=image_id))
-            page = next((at.page for at in view.image.locations if at.path == location.path), page)
+            page = await self.page_of(target)
         if page.url:
             location.page.CopyFrom(page)
         words = hashlib.sha256(page.SerializeToString()).hexdigest()[:12]
-        location.stamp = "\n".join([*validators, words])
+        location.stamp = "\n".join([*validators, words]) + _READING
 
     def _send(self, files: list[File]) -> list[tuple[File, IndexResponse]]:
         try:

@@ -1,10 +1,8 @@
-"""Finds the links and pictures of an HTML page or a sitemap."""
+"""Finds the links and pictures of an HTML page or a style sheet."""
 
-import gzip
-import io
+import itertools
 import re
-import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from lxml import etree
@@ -12,12 +10,11 @@ from w3lib.encoding import html_to_unicode
 from yarl import URL
 
 from intarsia.imaging.formats import FORMATS, has_picture_suffix
-from intarsia.sources.web import urls
-from intarsia.sources.web.fetcher import AGENT, Refused
+from intarsia.sources.web import styles, urls
+from intarsia.sources.web.fetcher import AGENT
 from intarsia.sources.web.politeness import robot_rules
 
-MAX_SITEMAP_BYTES = 52_428_800
-_MAX_REFERENCES = 50_000
+MAX_REFERENCES = 50_000
 _MAX_TEXT = 500
 # Twice the working size: enough to analyse, and to be worth a click.
 _SUITABLE_WIDTH = 768
@@ -25,25 +22,36 @@ _SOURCES = ("data-src", "data-lazy-src", "data-original", "data-lazy", "src")
 _SOURCE_SETS = ("data-srcset", "data-lazy-srcset", "srcset")
 _PREVIEWS = ("og:image", "og:image:url", "twitter:image")
 _REFRESH = re.compile(r"url\s*=\s*[\x22\x27]?([^\x22\x27]+)", re.IGNORECASE)
-_DECODABLE = {"", *(media_type for _, media_type, _ in FORMATS.values())}
+_DECODABLE = {"", *(media_type for plugin, media_type, _ in FORMATS.values() if plugin)}
+_FEEDS = "application/rss+xml", "application/atom+xml"
+_BACKGROUNDS = "data-bg", "data-background-image"
 # As HTML has it, a candidate's URL may hold commas, though not at its end.
 _CANDIDATE = re.compile(r"([^\s,](?:\S*[^\s,])?)(?:,|\s+([^,]*)|$)")
 
 
 @dataclass
 class Contents:
-    """What a page or sitemap offers."""
+    """What a page, sitemap or style sheet offers."""
 
     title: str = ""
     # False if it forbids indexing its pictures.
     indexable: bool = True
     pages: list[str] = field(default_factory=list)
     sitemaps: list[str] = field(default_factory=list)
+    styles: list[str] = field(default_factory=list)
+    # False for what stands in where nothing could be read.
+    is_answer: bool = False
     # Each picture's URL, its page's URL, and its alternative text.
     images: list[tuple[str, str, str]] = field(default_factory=list)
 
 
-def read_page(url: URL, data: bytes, content_type: str, robot_headers: Iterable[str]) -> Contents:
+def read_page(
+    url: URL,
+    data: bytes,
+    content_type: str,
+    robot_headers: Iterable[str],
+    session_ids: Collection[str] = (),
+) -> Contents:
     """The contents of an HTML page, as far as its robots rules offer them."""
     encoding, text = html_to_unicode(content_type, data)
     found = _PageEvents()
@@ -55,48 +63,53 @@ def read_page(url: URL, data: bytes, content_type: str, robot_headers: Iterable[
     encoding = "utf-8" if encoding.startswith("utf") else encoding
     pages: dict[str, None] = {}
     alts: dict[str, str] = {}
-    for reference, is_link, alt in found.references[:_MAX_REFERENCES]:
-        target = urls.absolute(reference, base, encoding)
+    css = read_style(base, "".join(found.css), str(url))
+    for reference, is_link, alt in found.references[:MAX_REFERENCES]:
+        target = urls.absolute(_without(session_ids, reference), base, encoding)
         if not target or (is_link and "nofollow" in rules):
             continue
         if has_picture_suffix(target.path) or not (is_link or target.suffix.lower() == ".svg"):
-            alts[str(target)] = alts.get(str(target)) or _tidy(alt)
+            alts[str(target)] = alts.get(str(target)) or tidy(alt)
         elif is_link and urls.may_be_page(target):
             pages[str(target)] = None
     return Contents(
-        title=_tidy("".join(found.title)),
+        title=tidy("".join(found.title)),
         indexable=not rules & {"noindex", "noimageindex"},
         pages=list(pages),
-        images=[(image, str(url), alt) for image, alt in alts.items()],
+        images=[
+            (i, str(url), alt) for i, alt in ({i: "" for i, _, _ in css.images} | alts).items()
+        ],
+        sitemaps=[] if "nofollow" in rules else _resolved(found.feeds, base),
+        styles=[*_resolved(found.sheets, base), *css.styles],
+        is_answer=True,
     )
 
 
-def read_sitemap(url: URL, data: bytes) -> Contents:
-    """The contents of a sitemap or sitemap index, which may be gzipped or plain text."""
-    contents = Contents()
-    try:
-        if data.startswith(b"\x1f\x8b"):
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_SITEMAP_BYTES + 1)
-        if len(data) > MAX_SITEMAP_BYTES:
-            raise Refused("the sitemap unpacks to more than 50 MB")
-        if data.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"http"):
-            lines = data.decode("utf-8-sig", "replace").split()[:_MAX_REFERENCES]
-            return Contents(pages=[str(page) for page in map(urls.absolute, lines) if page])
-        options = {"resolve_entities": False, "no_network": True, "recover": True}
-        tags = ("{*}url", "{*}sitemap")
-        entries = etree.iterparse(io.BytesIO(data.lstrip()), tag=tags, **options)  # type: ignore[call-overload]
-        for _, (_, entry) in zip(range(_MAX_REFERENCES), entries, strict=False):
-            if page := urls.absolute(entry.findtext("{*}loc") or "mailto:", url):
-                is_index = etree.QName(entry).localname == "sitemap"
-                (contents.sitemaps if is_index else contents.pages).append(str(page))
-                for image in entry.iterfind("{*}image"):
-                    words = image.findtext("{*}caption") or image.findtext("{*}title") or ""
-                    if target := urls.absolute(image.findtext("{*}loc") or "mailto:", url):
-                        contents.images.append((str(target), str(page), _tidy(words)))
-            entry.clear()
-    except (etree.XMLSyntaxError, OSError, EOFError, zlib.error) as error:
-        raise Refused(f"the sitemap is damaged: {error}") from None
-    return contents
+def read_style(url: URL, css: str, page: str = "") -> Contents:
+    found = list(itertools.islice(styles.references(css), MAX_REFERENCES))
+    pictures = _resolved((text for text, is_import in found if not is_import), url)
+    return Contents(
+        images=[(picture, page, "") for picture in pictures if _may_be_picture(picture)],
+        styles=_resolved((text for text, is_import in found if is_import), url),
+        is_answer=True,
+    )
+
+
+def _may_be_picture(url: str) -> bool:
+    return urls.may_be_page(URL(url, encoded=True))
+
+
+def _resolved(references: Iterable[str], base: URL) -> list[str]:
+    found = (urls.absolute(text, base) for text in references if _is_real(text) and text[0] != "#")
+    return list(dict.fromkeys(str(url) for url in found if url))
+
+
+def _without(session_ids: Collection[str], reference: str) -> str:
+    """A site that has yet to see its cookie again puts the session in every link."""
+    for session in (session for session in session_ids if session in reference):
+        own = rf"[\w-]{{1,40}}={re.escape(session)}"
+        reference = re.sub(rf"(?<=[?&]){own}&|[?&;]{own}(?![\w-])", "", reference)
+    return reference
 
 
 def candidates(srcset: str) -> Iterator[tuple[float, str]]:
@@ -106,7 +119,7 @@ def candidates(srcset: str) -> Iterator[tuple[float, str]]:
         yield float(size[1]) * (1 if size[2] == "w" else _SUITABLE_WIDTH / 2), reference
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
     return " ".join(text[: 20 * _MAX_TEXT].split())[:_MAX_TEXT]
 
 
@@ -119,6 +132,10 @@ class _PageEvents:
         self.robot_tags: list[str] = []
         # The reference, whether it is a link, and its alternative text.
         self.references: list[tuple[str, bool, str]] = []
+        self.css: list[str] = []
+        self.sheets: list[str] = []
+        self.feeds: list[str] = []
+        self._in_style = False
         self._titles_seen = 0
         self._in_title = False
         self._open_link: int | None = None
@@ -126,7 +143,17 @@ class _PageEvents:
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         get = attributes.get
-        if tag == "img":
+        if attributes:
+            self._backgrounds(attributes)
+        if tag == "style":
+            self._in_style = True
+            self.css.append("\n")
+        elif tag == "link" and get("href"):
+            if "stylesheet" in get("rel", "").lower().split():
+                self.sheets.append(attributes["href"])
+            elif get("type", "").lower() in _FEEDS:
+                self.feeds.append(attributes["href"])
+        elif tag == "img":
             self._image(attributes)
         elif tag == "source" and get("type", "").lower() in _DECODABLE:
             self._picture_sources += _sizes(attributes)
@@ -151,7 +178,7 @@ class _PageEvents:
             self._in_title, self._titles_seen = not self._titles_seen, self._titles_seen + 1
 
     def end(self, tag: str) -> None:
-        self._in_title = False
+        self._in_title = self._in_style = False
         if tag == "a":
             self._open_link = None
         elif tag == "picture":
@@ -160,9 +187,20 @@ class _PageEvents:
     def data(self, text: str) -> None:
         if self._in_title:
             self.title.append(text)
+        elif self._in_style:
+            self.css.append(text)
 
     def close(self) -> None:
         pass
+
+    def _backgrounds(self, attributes: Mapping[str, str]) -> None:
+        if len(self.references) < MAX_REFERENCES:
+            inline = (text for text, _ in styles.references(attributes.get("style", "")))
+            lazy = (attributes.get(name, "") for name in _BACKGROUNDS)
+            found = (*inline, *filter(has_picture_suffix, lazy))
+            self.references += (
+                (text, False, "") for text in found if _is_real(text) and text[0] != "#"
+            )
 
     def _image(self, attributes: Mapping[str, str]) -> None:
         alt = attributes.get("alt", "")

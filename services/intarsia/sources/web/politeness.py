@@ -31,6 +31,7 @@ _MOST_DOUBTS = 10
 # A host that wants more patience than this is left until the next crawl.
 _LONGEST_WAIT = 600
 _AGENT_NAME = re.compile(r"[a-z*][\w-]*")
+_WITH_VERSION = re.compile(rf"(agent[ \t]*:[ \t]*{AGENT})(?:/| +v?\d).*", re.IGNORECASE)
 _VALUED_RULES = ("max-snippet", "max-image-preview", "max-video-preview", "unavailable_after")
 
 
@@ -73,6 +74,7 @@ class PoliteFetcher:
 
     def __init__(self, fetcher: Fetcher, delay: float, connections: int) -> None:
         self._fetcher, self._delay, self._connections = fetcher, delay, connections
+        self.session_ids = fetcher.session_ids
         self._hosts: dict[str, _Host] = {}
         self._robots: dict[str, tuple[float, asyncio.Task[Protego]]] = {}
 
@@ -82,6 +84,7 @@ class PoliteFetcher:
         wanted: Wanted,
         headers: Mapping[str, str],
         permits: Callable[[URL], bool] = lambda _: True,
+        page: str = "",
     ) -> Reply:
         """The reply after redirects, each of which must pass `permits` and robots.txt."""
 
@@ -91,7 +94,10 @@ class PoliteFetcher:
             if not (await self.robots(target)).can_fetch(str(target), AGENT):
                 # A redirect to a forbidden sign-in page says nothing about what was asked for.
                 raise (Disallowed if target == url else Refused)("robots.txt forbids it")
-            return await self._patiently(target, wanted, headers)
+            is_own = page and urls.may_refer(URL(page, encoded=True), target)
+            return await self._patiently(
+                target, wanted, {**headers, "Referer": page} if is_own else headers
+            )
 
         return await following(url, hop)
 
@@ -113,7 +119,8 @@ class PoliteFetcher:
             raise
         except FetchError as error:
             raise HostLeft(f"{origin} cannot be reached: {error}") from None
-        robots = Protego.parse(reply.data().decode("utf-8-sig", "replace"))
+        text = reply.data().decode("utf-8-sig", "replace")
+        robots = Protego.parse(_WITH_VERSION.sub(r"\1", text))
         host, delay = self._host(origin), robots.crawl_delay(AGENT) or 0
         host.delay = max(host.delay, delay)
         self._pause(host, delay, f"{origin} asks for a crawl delay of {delay:g} seconds")

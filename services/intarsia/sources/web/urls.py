@@ -1,7 +1,8 @@
 """URLs in one canonical form, and the rule for which addresses may be called."""
 
 import ipaddress
-import mimetypes
+import re
+from collections.abc import Iterable
 
 from w3lib.url import safe_url_string
 from yarl import URL
@@ -10,6 +11,14 @@ from intarsia.errors import InvalidArgument
 
 _MAX_LENGTH = 2000
 _PAGE_TYPES = ("text/html", "application/xhtml+xml")
+_BEFORE_QUERY = re.compile(r"[^?#]*")
+# Not from `mimetypes`, which knows more with each Python, and so would lose such pages as `.php`.
+_NO_PAGES = frozenset(
+    "7z aac ai aif apk avi bin bz2 cr2 cr3 css csv deb dll dmg dng doc docx eps epub exe flac gz "  # noqa: SIM905
+    "ico ics iso jar js json m4a m4v mkv mov mp3 mp4 mpeg mpg msi nef odp ods odt ogg ogv otf pdf "
+    "ppt pptx ps rar rpm rss rtf svg swf tar tgz tsv ttf vcf wasm wav webm wmv woff woff2 xls xlsx "
+    "xml xz zip".split()
+)
 _NOT_PUBLIC = tuple(
     map(ipaddress.ip_network, ("192.0.0.0/24", "::/96", "64:ff9b:1::/48", "fec0::/10"))
 )
@@ -21,7 +30,9 @@ def absolute(reference: str, base: URL | None = None, encoding: str = "utf-8") -
     if len(reference) > _MAX_LENGTH:
         return None
     try:
-        # As browsers do, a query is sent in its page's encoding.
+        # As browsers have it: before the query a backslash is a slash, and the query is sent in its
+        # page's encoding.
+        reference = _BEFORE_QUERY.sub(lambda start: start[0].replace("\\", "/"), reference, 1)
         url = URL(safe_url_string(reference, encoding), encoded=True)
         url = base.join(url) if base else url
         if url.scheme not in ("http", "https") or not url.host:
@@ -48,6 +59,24 @@ def endpoint(url: URL) -> tuple[str, int]:
     return url.raw_host or "", url.port or 0
 
 
+def allowed_endpoints(names: Iterable[str]) -> set[tuple[str, int]]:
+    """Those of `--allow-private`."""
+    return {endpoint(named(f"http://{name}", "--allow-private")) for name in names}
+
+
+def may_refer(page: URL, target: URL) -> bool:
+    """Whether a request may name the page that led to it: within its site, and as secure."""
+    is_within = f".{site_of(target)}".endswith(f".{site_of(page)}")
+    return is_within and not (page.scheme == "https" and target.scheme == "http")
+
+
+def family_of(url: URL) -> str:
+    """The same for pages that one template makes, such as the days of a calendar."""
+    *folders, name = url.raw_path.split("/")
+    last = f"{name}?{sorted(set(url.query))[:2]}" if url.raw_query_string else ""
+    return re.sub(r"\d\w*", "0", "/".join([*folders[:4], last]))
+
+
 def site_of(url: URL) -> str:
     """The same for http and https, and with or without `www.`."""
     port = "" if url.is_default_port() else f":{url.port}"
@@ -56,8 +85,7 @@ def site_of(url: URL) -> str:
 
 def may_be_page(url: URL) -> bool:
     """False for a link that ends like a download, a video or a drawing."""
-    media_type = mimetypes.types_map.get(url.suffix.lower(), "text/html")
-    return media_type in _PAGE_TYPES or media_type == "text/plain"
+    return url.suffix[1:].lower() not in _NO_PAGES
 
 
 def is_page_type(media_type: str) -> bool:

@@ -90,6 +90,12 @@ class Cluster:
         answer = self._answer(index, {"size": 0, "aggs": {"all": {"sum": {"field": field}}}})
         return float(answer["aggregations"]["all"]["value"])
 
+    def commonest(self, index: str, path: str, terms: Json) -> list[tuple[str, int]]:
+        """The buckets of a `terms` aggregation on nested documents."""
+        inner = {"nested": {"path": path}, "aggs": {"each": {"terms": terms}}}
+        found = self._answer(index, {"size": 0, "aggs": {"all": inner}})["aggregations"]["all"]
+        return [(bucket["key"], bucket["doc_count"]) for bucket in found["each"]["buckets"]]
+
     def scroll(self, index: str, body: Json) -> Iterator[list[Json]]:
         """All the hits of a search, in batches; in order of id unless the body has a sort."""
         body = {"size": _SCROLL_SIZE, "sort": ["id"], **body}

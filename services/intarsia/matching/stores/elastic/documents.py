@@ -17,6 +17,7 @@ from intarsia.matching.stores import base, facts
 from intarsia.matching.stores.base import Entry
 from intarsia.matching.stores.elastic.cluster import Action, Json
 from intarsia.matching.stores.facts import UNKNOWN_DATE, Conditions
+from intarsia.matching.stores.terms import FOLDERS, Clause
 from intarsia.v1.collection_pb2 import Image, Location
 
 _KEYWORD = {"type": "keyword"}
@@ -34,7 +35,8 @@ IMAGES_MAPPING: Json = {
         # The keys of its parts, and of the region vectors that are derived from them.
         "keys": _TERM,
         "has_copies": {"type": "boolean"},
-        **{name: {"type": "long"} for name in (*facts.NUMBERS, *facts.DATES)},
+        **{name: {"type": "long"} for name in (*facts.NUMBERS, *facts.DATES, facts.ASPECT)},
+        "decoder": {"type": "integer"},
         # The Image message with its locations: the truth that the searchable fields come from.
         "image": _BLOB,
         # An Image with only the locations past those that a reply shows.
@@ -42,9 +44,13 @@ IMAGES_MAPPING: Json = {
         "thumbnail": {"type": "binary"},
         "locations": {
             "type": "nested",
-            "properties": dict.fromkeys(
-                ("key", "source", "path", "address", "host", "words"), _TERM
-            ),
+            "properties": {
+                **dict.fromkeys(("key", "source", "path", "address", "host", "words"), _TERM),
+                # The terms, each behind its name, so that a new field adds nothing here.
+                "terms": _TERM,
+                "names": _KEYWORD,
+                "texts": _KEYWORD,
+            },
         },
     },
 }
@@ -103,11 +109,13 @@ class Document:
         return {
             "id": image.id,
             "format": image.format,
+            "decoder": image.decoder,
+            facts.ASPECT: facts.aspect_of(image),
             **{name: n for name, n in facts.numbers_of(image).items() if n != UNKNOWN_DATE},
             "image": encoded(shown.SerializeToString()),
             **({"more_locations": encoded(more)} if more else {}),
             "thumbnail": self.thumbnail,
-            "locations": list(map(_searchable, image.locations)),
+            "locations": [_searchable(location, image) for location in image.locations],
             "keys": [*parts, *derived],
             "has_copies": len(facts.separate_files(image)) > 1,
             "parts": {key: encoded(part) for key, part in parts.items()},
@@ -115,10 +123,31 @@ class Document:
         }
 
 
-def _searchable(location: Location) -> Json:
-    address, host, words = facts.searchable(location)
-    place = {"key": place_key(place_of(location)), "source": location.source}
-    return {**place, "path": location.path.hex(), "address": address, "host": host, "words": words}
+def _searchable(location: Location, image: Image) -> Json:
+    address, host, words, terms = facts.searchable(location, image)
+    return {
+        "key": place_key(place_of(location)),
+        "source": location.source,
+        "path": location.path.hex(),
+        "address": address,
+        "host": host,
+        "words": words,
+        "terms": [_term(term.name, term.key) for term in terms],
+        "names": [term.name for term in terms],
+        "texts": [
+            name_tag(FOLDERS) + address[: address.rfind("/") + 1],
+            *(name_tag(term.name) + term.text for term in terms if term.text),
+        ],
+    }
+
+
+def name_tag(name: str) -> str:
+    """A term's name in characters that mean nothing to a regular expression."""
+    return f"{name.encode().hex()}-"
+
+
+def _term(name: str, key: int) -> str:
+    return f"{name_tag(name)}{key + 2**63:016x}"
 
 
 def image_in(hit: Json) -> Image:
@@ -181,13 +210,29 @@ def filters(conditions: Conditions) -> list[Json]:
     ]
     if conditions.formats:
         clauses.append({"terms": {"format": conditions.formats}})
-    local: list[Json] = [{"term": {"locations.words": word}} for word in conditions.words]
+    if conditions.ids:
+        clauses.append({"terms": {"id": conditions.ids}})
+    local = [
+        _either({"prefix" if s.is_start else "term": {"locations.words": t}} for t in s.tokens)
+        for s in conditions.words
+    ]
+    local += map(_meeting, conditions.clauses)
     if conditions.host:
         local.append({"term": {"locations.host": conditions.host}})
     if spans := conditions.address_spans:
         ranges = [{"range": {"locations.address": {"gte": lo, "lte": hi}}} for lo, hi in spans]
-        local.append({"bool": {"should": ranges}})
+        local.append(_either(ranges))
     return [*clauses, nested_locations(*local)] if local else clauses
+
+
+def _either(queries: Iterable[Json]) -> Json:
+    return {"bool": {"should": list(queries), "minimum_should_match": 1}}
+
+
+def _meeting(clause: Clause) -> Json:
+    spans = [(_term(name, low), _term(name, high)) for name, low, high in clause.spans]
+    ranges = ({"range": {"locations.terms": {"gte": a, "lte": b}}} for a, b in spans if a < b)
+    return _either([{"terms": {"locations.terms": [a for a, b in spans if a == b]}}, *ranges])
 
 
 def knn_clause(layout: Layout, term: Term, row: int) -> tuple[Json, float]:

@@ -76,7 +76,7 @@ class ElasticStore:
         # A removal is recorded before its image goes; a skipped file, only after its old image has.
         if change.delete:
             self._write_entries(change)
-        if change.puts or change.unlink or change.delete:
+        if change.puts or change.unlink or change.delete or change.patches:
             before = self.recipes()
             applied = ImageWriter(
                 self._cluster, self._images, base.layouts_of(before), change
@@ -90,6 +90,10 @@ class ElasticStore:
 
     def having(self, image_ids: Collection[str]) -> set[str]:
         return {hit["fields"]["id"][0] for hit in self._by_id(image_ids, ["id"])}
+
+    def decoders(self, image_ids: Collection[str]) -> dict[str, int]:
+        found = (hit["fields"] for hit in self._by_id(image_ids, ["id", "decoder"]))
+        return {values["id"][0]: values["decoder"][0] for values in found}
 
     def read(
         self, image_ids: Sequence[str], keys: Sequence[str] = (), thumbnail: bool = False
@@ -159,6 +163,20 @@ class ElasticStore:
     def count(self, lacking: str = "") -> int:
         query = documents.lacking_any([lacking]) if lacking else _ALL
         return self._cluster.count(self._images, query)
+
+    def count_meeting(self, conditions: Conditions) -> int:
+        query = {"bool": {"filter": documents.filters(conditions)}}
+        return self._cluster.count(self._images, query)
+
+    def term_names(self, count: int) -> list[str]:
+        terms = {"field": "locations.names", "size": count}
+        return [name for name, _ in self._cluster.commonest(self._images, "locations", terms)]
+
+    def common_texts(self, name: str, count: int) -> list[tuple[str, int]]:
+        tag = documents.name_tag(name)
+        terms = {"field": "locations.texts", "include": f"{tag}.*", "size": count}
+        found = self._cluster.commonest(self._images, "locations", terms)
+        return [(text.removeprefix(tag), locations) for text, locations in found]
 
     def locations(self, image_id: str, after: Place | None, count: int) -> list[Location]:
         every = (

@@ -5,10 +5,11 @@ import time
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
+from intarsia.domain import dates
 from intarsia.domain.codes import Layout
 from intarsia.domain.locations import Place, place_of
 from intarsia.matching.stores.base import Applied, Change
-from intarsia.matching.stores.edits import Edit, edit_for
+from intarsia.matching.stores.edits import Edit, edit_for, renew
 from intarsia.matching.stores.elastic import documents
 from intarsia.matching.stores.elastic.cluster import Action, Cluster, Json
 from intarsia.matching.stores.elastic.documents import Document
@@ -43,8 +44,9 @@ class ImageWriter:
         put_ids = list({put.image.id: None for put in self._change.puts})
         found = self._cluster.get(self._index, put_ids)
         edit = self._edit(found)
-        query = {"query": holding(edit.places), "stored_fields": "_none_"}
-        batches = self._cluster.scroll(self._index, query) if edit.places else ()
+        touched = [*edit.places, *self._change.patches]
+        query = {"query": holding(touched), "stored_fields": "_none_"}
+        batches = self._cluster.scroll(self._index, query) if touched else ()
         holders = {hit["sort"][0] for hits in batches for hit in hits}
         # Old holders first: if the rest fails, the file is unknown, and the next scan mends that.
         self.rewrite((holders | set(self._change.delete)) - set(put_ids), edit)
@@ -91,9 +93,17 @@ class ImageWriter:
             document = Document(image, documents.encoded(put.thumbnail))
         else:
             return None
+        if fresh := edit.renewed.get(image_id):
+            renew(document.image, fresh.image)
+            if fresh.parts:
+                document.thumbnail, document.parts = documents.encoded(fresh.thumbnail), {}
+        for location in document.image.locations if self._change.patches else ():
+            if patch := self._change.patches.get(place_of(location)):
+                patch(location)
         kept = [at for at in document.image.locations if place_of(at) not in edit.places]
         document.image.ClearField("locations")
         document.image.locations.extend(sorted([*kept, *gained.locations], key=place_of))
+        dates.settle(document.image, document.image.locations)
         document.parts |= edit.parts.get(image_id, {})
         target = {"_id": image_id, **unless_changed(found)}
         if document.image.locations and image_id not in self._change.delete:

@@ -1,25 +1,28 @@
 """Brings an embedded store from format 1 to 2. Images, thumbnails and locations stay in place."""
 
+import contextlib
 import itertools
 import sqlite3
 
-from intarsia.domain.locations import without_login
-from intarsia.matching.stores import base, format_1, ledger
+from google.protobuf.message import DecodeError
+
+from intarsia.matching.stores import base, facts, format_1, ledger
 from intarsia.matching.stores.base import Entry, RecipeBook
-from intarsia.matching.stores.embedded import parts, sql
+from intarsia.matching.stores.embedded import linking, parts, sql
 from intarsia.matching.stores.format_1 import Analysis1, Upgrade
+from intarsia.v1.collection_pb2 import Image, Location
 
 _BATCH = 2000
 
 
 def in_place(db: sqlite3.Connection, book: RecipeBook) -> None:
     """Within one transaction, so that a store has either format whole."""
+    db.execute("DROP TABLE words")
     _add_format_2(db, book, passes_damage=False)
     for table in ("label_maps", "analyses", "dropped"):
         db.execute(f"DROP TABLE {table}")
-    logins = db.execute("SELECT address, number FROM locations WHERE address LIKE '%:%@%'")
-    bare = [(without_login(address), number) for address, number in logins]
-    db.executemany("UPDATE locations SET address = ? WHERE number = ?", bare)
+    db.execute("DROP TRIGGER location_dropped")
+    sql.create_tables(db, "location_dropped", "term_dropped", "tally_emptied")
 
 
 def beside(db: sqlite3.Connection, book: RecipeBook) -> None:
@@ -40,17 +43,46 @@ def beside(db: sqlite3.Connection, book: RecipeBook) -> None:
 
 def _add_format_2(db: sqlite3.Connection, book: RecipeBook, passes_damage: bool) -> None:
     upgrade = Upgrade(sql.recipes_in(db), book)
-    sql.create_tables(db, "changes")
+    sql.create_tables(db, "changes", "facts", "words", "terms", "tallies", "unlinked")
     parts.create(db, base.layouts_of(upgrade.recipes))
     last = db.execute("SELECT max(image) FROM locations").fetchone()[0] or 0
     for first in range(1, last + 1, _BATCH):
         _copy_parts(db, upgrade, range(first, first + _BATCH), passes_damage)
+    (last_location,) = db.execute("SELECT coalesce(max(number), 0) FROM locations").fetchone()
+    sql.save_setting(db, "last_location", last_location)
+    for first in range(1, last_location + 1, _BATCH):
+        _index_locations(db, range(first, first + _BATCH), is_read_only=passes_damage)
     sources = db.execute('SELECT * FROM notes WHERE "group" = ?', (ledger.SOURCES,)).fetchall()
     entries = [entry for row in sources for entry in format_1.entries_for(Entry(*row))]
     sql.insert(db, "REPLACE INTO notes", entries)
     sql.save_setting(db, "recipes", upgrade.recipes.SerializeToString())
     sql.save_setting(db, "last_image", last)
     db.execute(f"PRAGMA main.user_version = {base.FORMAT_VERSION}")
+
+
+def _index_locations(db: sqlite3.Connection, numbers: range, is_read_only: bool) -> None:
+    try:
+        rows = db.execute(
+            "SELECT number, address, message FROM locations WHERE number BETWEEN ? AND ?",
+            (numbers[0], numbers[-1]),
+        ).fetchall()
+    except sqlite3.DatabaseError as error:
+        if is_read_only and sql.is_damage(error):
+            return
+        raise
+    found = {}
+    for number, _, message in rows:
+        # A damaged location has no words, and an export names it.
+        with contextlib.suppress(DecodeError, TypeError):
+            found[number] = facts.searchable(Location.FromString(message), Image())
+    linking.index(db, found)
+    changed = [
+        (found[n].address, n)
+        for n, address, _ in rows
+        if n in found and address != found[n].address
+    ]
+    if not is_read_only:
+        db.executemany("UPDATE locations SET address = ? WHERE number = ?", changed)
 
 
 def _copy_parts(

@@ -14,6 +14,7 @@ from intarsia.domain.features import Array
 from intarsia.errors import Unavailable
 from intarsia.matching.ranking.tables import RANKED_DIGITS, Rows, Run, Table, id_ranks_in
 from intarsia.matching.stores.embedded import parts
+from intarsia.matching.stores.embedded.sql import numbers_in
 
 _BATCH = 8192
 # Room to reserve per image; memory is only used as it fills.
@@ -75,10 +76,10 @@ class Mirror:
             "FROM images WHERE number > ?",
             (self._at.image,),
         ).fetchone()
-        came = _numbers(numbers)
+        came = numbers_in(numbers)
         self._id_ranks[came] = id_ranks_in(digits or "")
         gone = "SELECT group_concat(image) FROM changes WHERE sequence > ? AND part IS NULL"
-        left = _numbers(db.execute(gone, (self._at.change,)).fetchone()[0])
+        left = numbers_in(db.execute(gone, (self._at.change,)).fetchone()[0])
         self._priors[left] = np.inf
         self._came, self._left = self._came + len(came), self._left + len(left)
         self._at = now
@@ -141,12 +142,8 @@ def _read(
         values,
     ).fetchone()
     runs = [
-        Run(data or b"", _numbers(sizes)) for data, sizes in zip(row[::2], row[1::2], strict=True)
+        Run(data or b"", numbers_in(sizes)) for data, sizes in zip(row[::2], row[1::2], strict=True)
     ]
     if any(len(run.data) != run.lengths.sum() for run in runs):
         raise Unavailable(f"the embedded store needs SQLite 3.37, not {sqlite3.sqlite_version}")
-    return _numbers(numbers), runs
-
-
-def _numbers(text: str | None) -> Array:
-    return np.fromstring(text or "", np.int64, sep=",")
+    return numbers_in(numbers), runs

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from intarsia.domain.batches import batched
 from intarsia.matching.stores.base import StoreDamaged
 from intarsia.matching.stores.embedded import sql
 from intarsia.matching.stores.embedded.database import Database
@@ -50,5 +51,5 @@ def all_ids(database: Database, on_damage: Callable[[str], None]) -> Iterator[li
     except StoreDamaged:
         with database.reading() as db:
             rest = [n for n in range(1, sql.setting(db, "last_image") + 1) if n not in listed]
-        for batch in sql.in_batches(rest):
+        for batch in batched(rest, sql.ROWS_A_STATEMENT):
             yield from by_number(list(batch))

@@ -1,11 +1,13 @@
 """SQL for images and the conditions on them."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
 from intarsia.domain.limits import MAX_LOCATIONS_SHOWN
 from intarsia.domain.locations import place_of
-from intarsia.matching.stores.embedded.sql import marks
+from intarsia.matching.stores import facts
+from intarsia.matching.stores.embedded.sql import LIST, marks
 from intarsia.matching.stores.facts import UNKNOWN_DATE, Conditions
 from intarsia.v1.collection_pb2 import Image, Location
 
@@ -16,14 +18,19 @@ IMAGE = (
     f"CASE WHEN (SELECT 1 {_OWN} LIMIT 1 OFFSET {MAX_LOCATIONS_SHOWN}) "
     "THEN (SELECT group_concat(hex(message)) FROM "
     f"(SELECT message {_OWN} ORDER BY +source, path LIMIT {MAX_LOCATIONS_SHOWN})) "
-    f"ELSE (SELECT group_concat(hex(message)) {_OWN}) END"
+    f"ELSE (SELECT group_concat(hex(message)) {_OWN}) END, "
+    "(SELECT hex(message) FROM facts WHERE image = images.number)"
 )
-IMAGE_COLUMNS = 9
+IMAGE_COLUMNS = 10
+# The SQL for each name that a range can have.
+NUMBERS = {name: f'"{name}"' for name in (*facts.NUMBERS, *facts.DATES)} | {
+    facts.ASPECT: "width * 1000 / max(height, 1)"
+}
 
 
 def image_in(row: Sequence[Any]) -> Image:
     """The image of a row that starts with the IMAGE columns."""
-    image_id, format_name, width, height, file_size, taken, indexed, count, messages = row[
+    image_id, format_name, width, height, file_size, taken, indexed, count, messages, rest = row[
         :IMAGE_COLUMNS
     ]
     places = (Location.FromString(bytes.fromhex(text)) for text in (messages or "").split(","))
@@ -36,6 +43,7 @@ def image_in(row: Sequence[Any]) -> Image:
         locations=sorted(places, key=place_of),
         location_count=count,
     )
+    image.MergeFromString(bytes.fromhex(rest or ""))
     image.indexed.FromMicroseconds(indexed)
     if taken != UNKNOWN_DATE:
         image.taken.FromMicroseconds(taken)
@@ -46,23 +54,48 @@ def where(conditions: Conditions) -> tuple[str, list[Any]]:
     """SQL on `images` for the conditions, and its values."""
     clauses, values = ["1"], list[Any]()
     for name, low, high in conditions.ranges:
-        clauses.append(f'"{name}" BETWEEN ? AND ?')
+        clauses.append(f"{NUMBERS[name]} BETWEEN ? AND ?")
         values += low, high
     if conditions.formats:
         clauses.append(f"format IN ({marks(conditions.formats)})")
         values += conditions.formats
-    local = []
-    if spans := conditions.address_spans:
-        local.append(f"({' OR '.join(['address BETWEEN ? AND ?'] * len(spans))})")
-        values += [end for span in spans for end in span]
-    if conditions.host:
-        local.append("host = ?")
-        values.append(conditions.host)
-    if conditions.words:
-        local.append("locations.number IN (SELECT rowid FROM words WHERE words MATCH ?)")
-        values.append(" ".join(f'"{word}"' for word in conditions.words))
+    local, own = on_texts(conditions)
+    for clause in conditions.clauses:
+        local.append(
+            "locations.number IN (SELECT location FROM json_each(?) AS span CROSS JOIN terms "
+            "ON name = json_extract(span.value, '$[0]') AND terms.key "
+            "BETWEEN json_extract(span.value, '$[1]') AND json_extract(span.value, '$[2]'))"
+        )
+        own.append(json.dumps(clause.spans))
     if local:
         clauses.append(
             f"images.number IN (SELECT image FROM locations WHERE {' AND '.join(local)})"
         )
-    return " AND ".join(clauses), values
+    return " AND ".join(clauses), values + own
+
+
+def on_texts(conditions: Conditions, after: int = 0) -> tuple[list[str], list[Any]]:
+    """Clauses on `locations` for the conditions on addresses, words and ids, and their values.
+
+    With `after` they suit the few locations that have come since that number.
+    """
+    clauses, values, unindexed = list[str](), list[Any](), "+" if after else ""
+    if spans := conditions.address_spans:
+        clauses.append(f"({' OR '.join([f'{unindexed}address BETWEEN ? AND ?'] * len(spans))})")
+        values += [end for span in spans for end in span]
+    if conditions.host:
+        clauses.append(f"{unindexed}host = ?")
+        values.append(conditions.host)
+    if conditions.ids:
+        clauses.append(f"image IN (SELECT number FROM images WHERE id IN {LIST})")
+        values.append(json.dumps(conditions.ids))
+    if conditions.words:
+        clauses.append(
+            "locations.number IN (SELECT rowid FROM words WHERE words MATCH ? AND rowid > ?)"
+        )
+        each = (
+            " OR ".join(f'"{token}"{"*" * sought.is_start}' for token in sought.tokens)
+            for sought in conditions.words
+        )
+        values += " AND ".join(f"({either})" for either in each), after
+    return clauses, values

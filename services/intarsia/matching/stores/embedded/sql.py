@@ -1,15 +1,20 @@
 """Pieces of SQL that the embedded store's files share."""
 
+import re
 import sqlite3
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Sequence, Sized
 from importlib import resources
 from typing import Any
 
+import numpy as np
+
+from intarsia.domain.batches import batched
+from intarsia.domain.features import Array
 from intarsia.v1.matching_pb2 import Recipes
 
 # Stands for a list that is bound as JSON, so that a statement is the same for any length.
 LIST = "(SELECT value FROM json_each(?))"
-_ROWS_A_STATEMENT = 500
+ROWS_A_STATEMENT = 500
 
 
 def marks(values: Sized) -> str:
@@ -17,20 +22,17 @@ def marks(values: Sized) -> str:
     return ", ".join("?" * len(values))
 
 
-def in_batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
-    """As many at a time as one statement takes."""
-    return (items[at : at + _ROWS_A_STATEMENT] for at in range(0, len(items), _ROWS_A_STATEMENT))
-
-
-def insert(db: sqlite3.Connection, start: str, rows: Sequence[tuple[Any, ...]]) -> None:
+def insert(
+    db: sqlite3.Connection, start: str, rows: Sequence[tuple[Any, ...]], end: str = ""
+) -> None:
     """Many rows a statement, since each step of SQLite hands over the GIL."""
-    for batch in in_batches(rows):
+    for batch in batched(rows, ROWS_A_STATEMENT):
         values = ", ".join([f"({marks(batch[0])})"] * len(batch))
-        db.execute(f"{start} VALUES {values}", [value for row in batch for value in row])
+        db.execute(f"{start} VALUES {values} {end}", [value for row in batch for value in row])
 
 
 def setting(db: sqlite3.Connection, name: str) -> Any:
-    """`recipes`; `last_image`, the greatest number given; or a count of `writes` or `switches`."""
+    """`recipes`; the numbers `last_image` and `last_location`; a count: `writes` or `switches`."""
     return db.execute("SELECT max(value) FROM settings WHERE name = ?", (name,)).fetchone()[0] or 0
 
 
@@ -38,17 +40,22 @@ def save_setting(db: sqlite3.Connection, name: str, value: bytes | int) -> None:
     db.execute("REPLACE INTO settings VALUES (?, ?)", (name, value))
 
 
+def numbers_in(text: str | None) -> Array:
+    """What `group_concat` gave."""
+    return np.fromstring(text or "", np.int64, sep=",")
+
+
 def recipes_in(db: sqlite3.Connection) -> Recipes:
     return Recipes.FromString(setting(db, "recipes"))
 
 
 def create_tables(db: sqlite3.Connection, *names: str) -> None:
-    """Run schema.sql within the open transaction: all of it, or only for the tables named."""
-    statement = ""
+    """Run schema.sql within the open transaction: all of it, or only for what is named."""
+    statement, named = "", rf"(TABLE|TRIGGER|INDEX \w+ ON) ({'|'.join(names)}) "
     for line in resources.files(__package__).joinpath("schema.sql").read_text("utf-8").splitlines():
         statement += f"{line}\n"
         if sqlite3.complete_statement(statement):
-            if not names or any(f" {name} (" in statement for name in names):
+            if not names or re.search(named, statement):
                 db.execute(statement)
             statement = ""
 

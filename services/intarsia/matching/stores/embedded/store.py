@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from intarsia.domain.batches import batched
 from intarsia.domain.codes import REGIONS, Layout, layout_of
-from intarsia.domain.features import Array
 from intarsia.domain.locations import Place
 from intarsia.matching.ranking.explain import Found
 from intarsia.matching.ranking.plan import Plan, default_tables
 from intarsia.matching.stores import base, facts
 from intarsia.matching.stores.base import Applied, Change, Entry, RecipeBook, Stored
-from intarsia.matching.stores.embedded import parts, salvage, selecting, sql, writing
+from intarsia.matching.stores.embedded import linking, parts, salvage, selecting, sql, writing
 from intarsia.matching.stores.embedded.database import Database
 from intarsia.matching.stores.embedded.selecting import IMAGE, IMAGE_COLUMNS, image_in
 from intarsia.matching.stores.embedded.sql import LIST, marks
@@ -27,9 +27,9 @@ from intarsia.v1.matching_pb2 import Recipes
 
 if TYPE_CHECKING:
     from intarsia.matching.stores.embedded.mirror import Mirror
+    from intarsia.matching.stores.embedded.sieve import Sieve
 
 _BATCH = 5000
-_FILTERS_KEPT = 8
 
 
 class EmbeddedStore:
@@ -41,7 +41,7 @@ class EmbeddedStore:
         self._database = Database(folder, book, may_create)
         self._lock = threading.Lock()
         self._mirror: tuple[int, Mirror] | None = None
-        self._filters: dict[tuple[Conditions, int], Array] = {}
+        self._sieve: Sieve | None = None
 
     def transaction(self) -> AbstractContextManager[object]:
         return self._database.writing()
@@ -74,6 +74,13 @@ class EmbeddedStore:
         rows = self._select(f"SELECT id FROM images WHERE id IN {LIST}", json.dumps([*image_ids]))
         return {image_id for (image_id,) in rows}
 
+    def decoders(self, image_ids: Collection[str]) -> dict[str, int]:
+        rest = "(SELECT message FROM facts WHERE image = number)"
+        rows = self._select(
+            f"SELECT id, {rest} FROM images WHERE id IN {LIST}", json.dumps([*image_ids])
+        )
+        return {image_id: Image.FromString(message or b"").decoder for image_id, message in rows}
+
     def read(
         self, image_ids: Sequence[str], keys: Sequence[str] = (), thumbnail: bool = False
     ) -> dict[str, Stored]:
@@ -97,9 +104,7 @@ class EmbeddedStore:
             mirror = self._mirror_for(layout_of(recipes.current), db)
             rows, priors, id_ranks = mirror.catch_up(db, [term.table for term in plan.terms])
             if conditions:
-                allowed = self._allowed(db, conditions)
-                priors, everything = np.full(len(priors), np.inf, np.float32), priors
-                priors[allowed] = everything[allowed]
+                priors = self._current_sieve().priors(db, conditions, priors)
             ranked = tables.rank(plan, rows, priors, id_ranks, stop)[start:]
             pieces = plan.layout.pieces[REGIONS] if plan.terms[-1].table == REGIONS else []
             keys = [piece.key for piece in pieces]
@@ -174,6 +179,29 @@ class EmbeddedStore:
         having = f" - (SELECT count(*) FROM {parts.table(lacking)})" if lacking else ""
         return int(self._select(f"SELECT (SELECT count(*) FROM images){having}")[0][0])
 
+    def count_meeting(self, conditions: Conditions) -> int:
+        if not conditions:
+            return self.count()
+        with self._database.reading() as db:
+            everything = np.zeros(sql.setting(db, "last_image") + 1, np.float32)
+            return int((self._current_sieve().priors(db, conditions, everything) == 0).sum())
+
+    def term_names(self, count: int) -> list[str]:
+        # From each name straight to the next, however many texts lie between.
+        rows = self._select(
+            "WITH RECURSIVE names (last) AS (SELECT '' UNION ALL SELECT "
+            "(SELECT min(name) FROM tallies WHERE name > last) FROM names WHERE last NOT NULL "
+            "LIMIT ?) SELECT last FROM names WHERE last > ''",
+            count + 1,
+        )
+        return [name for (name,) in rows]
+
+    def common_texts(self, name: str, count: int) -> list[tuple[str, int]]:
+        return self._select(
+            "SELECT text, count FROM tallies WHERE name = ? ORDER BY count DESC LIMIT ?",
+            *(name, count),
+        )
+
     def locations(self, image_id: str, after: Place | None, count: int) -> list[Location]:
         rows = self._select(
             "SELECT message FROM locations WHERE image = (SELECT number FROM images WHERE id = ?) "
@@ -185,17 +213,8 @@ class EmbeddedStore:
         return [Location.FromString(message) for (message,) in rows]
 
     def holders(self, places: Sequence[Place]) -> dict[Place, tuple[str, Location]]:
-        return {
-            Place(source, path): (image_id, Location.FromString(message))
-            for source, all_paths in writing.by_source(places).items()
-            for paths in sql.in_batches(all_paths)
-            for path, image_id, message in self._select(
-                "SELECT path, id, message FROM locations JOIN images ON images.number = image "
-                f"WHERE source = ? AND path IN ({marks(paths)})",
-                source,
-                *paths,
-            )
-        }
+        with self._database.reading() as db:
+            return linking.holders(db, places)
 
     def files(self, source: str, prefix: bytes) -> Iterator[list[tuple[bytes, str, str]]]:
         # Whoever only wants a first few gets them soon.
@@ -229,7 +248,7 @@ class EmbeddedStore:
     def get_entries(self, keys: Collection[bytes]) -> dict[bytes, Entry]:
         return {
             row[0]: Entry(*row)
-            for batch in sql.in_batches(list(keys))
+            for batch in batched(keys, sql.ROWS_A_STATEMENT)
             for row in self._select(f"SELECT * FROM notes WHERE key IN ({marks(batch)})", *batch)
         }
 
@@ -247,6 +266,7 @@ class EmbeddedStore:
         with self._database.reading() as db:
             layout = layout_of(sql.recipes_in(db).current)
             self._mirror_for(layout, db).catch_up(db, default_tables(layout))
+            self._current_sieve().warm_up(db)
 
     def close(self) -> None:
         self._database.close()
@@ -271,14 +291,10 @@ class EmbeddedStore:
                 self._mirror = switches, Mirror(layout, db)
             return self._mirror[1]
 
-    def _allowed(self, db: sqlite3.Connection, conditions: Conditions) -> Array:
-        """The slots that meet the conditions; remembered, since a slider move repeats them."""
-        key = conditions, sql.setting(db, "writes")
-        slots = self._filters.get(key)
-        if slots is None:
-            where, values = selecting.where(conditions)
-            found = db.execute(f"SELECT group_concat(number) FROM images WHERE {where}", values)
-            slots = np.fromstring(found.fetchone()[0] or "", np.int32, sep=",")
-            with self._lock:
-                self._filters = dict([*self._filters.items(), (key, slots)][-_FILTERS_KEPT:])
-        return slots
+    def _current_sieve(self) -> "Sieve":
+        from intarsia.matching.stores.embedded.sieve import Sieve
+
+        with self._lock:
+            if not self._sieve or self._sieve.is_wasteful:
+                self._sieve = Sieve()
+            return self._sieve

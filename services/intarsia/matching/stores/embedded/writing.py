@@ -2,37 +2,49 @@
 
 import json
 import sqlite3
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from intarsia.domain import dates
+from intarsia.domain.batches import batched
 from intarsia.domain.codes import Parts
-from intarsia.domain.locations import Place, place_of
+from intarsia.domain.locations import place_of
 from intarsia.matching.stores import base, facts
 from intarsia.matching.stores.base import Applied, Change, Stored
-from intarsia.matching.stores.edits import Edit, edit_for
-from intarsia.matching.stores.embedded import parts, sql
+from intarsia.matching.stores.edits import Edit, edit_for, renew
+from intarsia.matching.stores.embedded import linking, parts, selecting, sql
 from intarsia.matching.stores.embedded.sql import LIST, marks
-from intarsia.v1.collection_pb2 import Location
+from intarsia.v1.collection_pb2 import Image, Location
 
 
 def apply(db: sqlite3.Connection, change: Change) -> tuple[Applied, bool]:
     """Within a transaction. Also returns whether any image left."""
-    for keys in sql.in_batches(change.drop_entries):
+    for keys in batched(change.drop_entries, sql.ROWS_A_STATEMENT):
         db.execute(f"DELETE FROM notes WHERE key IN ({marks(keys)})", keys)
     sql.insert(db, "REPLACE INTO notes", change.entries)
-    if not (change.puts or change.unlink or change.delete):
+    if not (change.puts or change.unlink or change.delete or change.patches):
         return Applied(set(), set()), False
+    change = replace(change, puts=[*change.puts, *_patched(db, change)])
     layouts = base.layouts_of(sql.recipes_in(db))
     numbers, held = _held(db, change.puts, base.keys_of(layouts))
     edit = edit_for(change, held, layouts)
+    added, bereft = set(edit.new), linking.unlink(db, list(edit.places))
+    gained: dict[str, list[Location]] = {}
+    for image_id, location in filter(None, edit.places.values()):
+        gained.setdefault(image_id, []).append(location)
+    for image_id in added:
+        dates.settle(edit.new[image_id].image, gained[image_id])
+    images = {image_id: put.image for image_id, put in edit.new.items()}
+    if touched := [*bereft, *(numbers[i] for i in (gained.keys() | edit.renewed) - added)]:
+        images |= _revise(db, edit, touched, numbers, gained)
     _add_images(db, edit, numbers)
-    bereft = _unlink(db, list(edit.places))
-    _link(db, [(numbers[holder[0]], holder[1]) for holder in edit.places.values() if holder])
+    linking.link(db, [(numbers[i], images[i], at) for i, own in gained.items() for at in own])
     left = _delete(db, change.delete, bereft) if change.delete or bereft else False
     db.execute(
         "INSERT INTO settings VALUES ('writes', 1) "
         "ON CONFLICT (name) DO UPDATE SET value = value + 1"
     )
-    return Applied(edit.missing, set(edit.new)), left
+    return Applied(edit.missing, added), left
 
 
 def _held(
@@ -68,38 +80,68 @@ def _add_images(db: sqlite3.Connection, edit: Edit, numbers: dict[str, int]) -> 
         sql.insert(db, "INSERT INTO images", rows)
         thumbnails = [(numbers[i], put.thumbnail) for i, put in edit.new.items()]
         sql.insert(db, "INSERT INTO thumbnails", thumbnails)
+        rests = [(numbers[i], _rest_of(put.image)) for i, put in edit.new.items()]
+        sql.insert(db, "INSERT INTO facts", rests)
     parts.insert(db, {numbers[image_id]: gained for image_id, gained in edit.parts.items()})
 
 
-def by_source(places: Sequence[Place]) -> Mapping[str, list[bytes]]:
-    paths: dict[str, list[bytes]] = {}
-    for source, path in places:
-        paths.setdefault(source, []).append(path)
-    return paths
+def _patched(db: sqlite3.Connection, change: Change) -> Iterator[Stored]:
+    for place, (image_id, location) in linking.holders(db, list(change.patches)).items():
+        change.patches[place](location)
+        yield Stored(Image(id=image_id, locations=[location]))
 
 
-def _unlink(db: sqlite3.Connection, places: list[Place]) -> list[int]:
-    """Drop the locations at these places, and return the images that had them."""
-    bereft = []
-    for source, all_paths in by_source(places).items():
-        for paths in sql.in_batches(all_paths):
-            where = f"source = ? AND path IN ({marks(paths)})"
-            rows = db.execute(
-                f"DELETE FROM locations WHERE {where} RETURNING image", (source, *paths)
-            )
-            bereft += [number for (number,) in rows]
-    return bereft
+def _revise(
+    db: sqlite3.Connection,
+    edit: Edit,
+    touched: list[int],
+    numbers: dict[str, int],
+    gained: dict[str, list[Location]],
+) -> dict[str, Image]:
+    """Bring the facts of stored images up to date, and return the images.
+
+    One whose facts change has all its locations added to `gained`, to be linked anew. One with
+    another analysis leaves, and joins the edit's new ones.
+    """
+    images = {}
+    rows = db.execute(
+        f"SELECT {selecting.IMAGE}, number FROM images WHERE number IN {LIST}",
+        (json.dumps(touched),),
+    )
+    for row in rows.fetchall():
+        image, number = selecting.image_in(row), row[-1]
+        images[image.id], coming = image, gained.get(image.id, [])
+        fresh = edit.renewed.get(image.id)
+        if not (fresh or dates.is_borrowed(image) or any(map(dates.date_at, coming))):
+            continue
+        before, kept = (image.taken.ToMicroseconds(), image.taken_from), linking.of(db, number)
+        if fresh:
+            renew(image, fresh.image)
+        dates.settle(image, [*kept, *coming])
+        if not (kept or coming) or (
+            not fresh and before == (image.taken.ToMicroseconds(), image.taken_from)
+        ):
+            continue
+        linking.unlink(db, list(map(place_of, kept)))
+        gained[image.id], numbers[image.id] = [*kept, *coming], number
+        if fresh and fresh.parts:
+            _delete(db, [image.id], [])
+            edit.new[image.id] = replace(fresh, image=image)
+            del numbers[image.id]
+        else:
+            values = facts.numbers_of(image)
+            columns = ", ".join(f'"{name}" = ?' for name in values)
+            db.execute(f"UPDATE images SET {columns} WHERE number = ?", (*values.values(), number))
+            db.execute("REPLACE INTO facts VALUES (?, ?)", (number, _rest_of(image)))
+    return images
 
 
-def _link(db: sqlite3.Connection, placed: Collection[tuple[int, Location]]) -> None:
-    (last,) = db.execute("SELECT coalesce(max(number), 0) FROM locations").fetchone()
-    rows, texts = [], []
-    for number, (image, at) in enumerate(placed, start=last + 1):
-        (address, host, words), message = facts.searchable(at), at.SerializeToString()
-        rows.append((number, *place_of(at), image, at.stamp, address, host, message, at.is_link))
-        texts.append((number, " ".join(words)))
-    sql.insert(db, "INSERT INTO locations", rows)
-    sql.insert(db, "INSERT INTO words (rowid, text)", texts)
+def _rest_of(image: Image) -> bytes:
+    """What the columns of `images` lack."""
+    rest = Image(taken_from=image.taken_from or None, decoder=image.decoder or None)
+    if image.HasField("facts"):
+        rest.facts.CopyFrom(image.facts)
+    return rest.SerializeToString()
 
 
 def _delete(db: sqlite3.Connection, image_ids: list[str], bereft: list[int]) -> bool:

@@ -1,0 +1,1 @@
+"""Dates, titles and keywords, from within files and from beside them."""

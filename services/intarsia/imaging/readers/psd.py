@@ -1,0 +1,30 @@
+"""The merged picture of a Photoshop file."""
+
+import logging
+import struct
+
+from psd_tools import PSDImage
+
+from intarsia.imaging.facts import embedded
+from intarsia.imaging.formats import UnsupportedFile
+from intarsia.imaging.readers.frame import Frame, Reading
+
+_IPTC, _PROFILE, _EXIF, _XMP = 1028, 1039, 1058, 1060
+
+logging.getLogger("psd_tools").setLevel(logging.CRITICAL)
+
+
+def read(reading: Reading) -> Frame:
+    file = reading.file
+    channels, height, width, bits = struct.unpack(">12xHIIH", file.read(24))
+    reading.reserve(
+        width, height, width * height * (1 + channels * bits // 8) + file.seek(0, 2) // 2
+    )
+    file.seek(0)
+    document = PSDImage.open(file)
+    if (image := document.topil(apply_icc=False)) is None:
+        raise UnsupportedFile("this PSD was saved without its merged picture")
+    held = document.image_resources.get_data
+    image.info["icc_profile"] = held(_PROFILE)
+    blocks = embedded.blocks_in(held(_EXIF) or b"", held(_XMP) or b"", held(_IPTC) or b"")
+    return Frame(image, image.size, blocks)

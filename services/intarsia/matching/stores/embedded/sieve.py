@@ -1,0 +1,186 @@
+"""Filters in memory, so that one costs a pass over a few columns however broad it is.
+
+All is kept by location. Those rows never change, so after a write only the new ones are read.
+"""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from intarsia.compute.kernels import Array, generic
+from intarsia.imaging.formats import FORMATS
+from intarsia.matching.stores.embedded import selecting, sql
+from intarsia.matching.stores.facts import Conditions
+from intarsia.matching.stores.terms import HIGHEST, LOWEST
+
+_COLUMNS_KEPT = 24
+_FORMAT_NAMES = f",{','.join(FORMATS)},"
+_FORMAT_KEY = f"instr('{_FORMAT_NAMES}', ',' || format || ',')"
+
+Spans = list[tuple[int, int]]
+
+
+class _Select(NamedTuple):
+    """Where a column comes from: a term's name, an expression on `images`, or texts to match."""
+
+    term: str = ""
+    expression: str = ""
+    texts: Conditions = Conditions()
+
+
+@dataclass
+class _Column:
+    """Locations with a key each, in runs of shrinking length; and the last location looked at."""
+
+    runs: list[tuple[Array, Array]] = field(default_factory=list)
+    last: int = 0
+
+    def append(self, locations: Array, keys: Array) -> None:
+        while self.runs and len(self.runs[-1][0]) <= 2 * len(locations):
+            earlier = self.runs.pop()
+            locations, keys = np.append(earlier[0], locations), np.append(earlier[1], keys)
+        self.runs.append((locations, keys))
+
+
+class Sieve:
+    """Each column is loaded when it is first needed."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._columns: dict[_Select, _Column] = {}
+        # By location: its image, or 0 once it has left.
+        self._images: Array = np.zeros(1, np.int32)
+        self._last = self._unlinked = self._left = 0
+
+    @property
+    def is_wasteful(self) -> bool:
+        return self._left > 1000 + self._last // 2
+
+    def priors(self, db: sqlite3.Connection, conditions: Conditions, priors: Array) -> Array:
+        """The priors of the images that meet the conditions, and infinity for the rest."""
+        with self._lock:
+            last = self._follow_locations(db)
+            tests = [
+                [(run, spans) for s, spans in either.items() for run in self._runs(db, s, last)]
+                for either in _tests(conditions)
+            ]
+            images = self._images[: self._last + 1]
+        passed = np.zeros(len(images), np.uint8)
+        for number, test in enumerate(tests):
+            for (locations, keys), spans in test:
+                _promote(passed, number, locations, keys, *_merged(spans))
+        return _admitted(passed, len(tests), images, priors)
+
+    def warm_up(self, db: sqlite3.Connection) -> None:
+        with self._lock:
+            self._follow_locations(db)
+        compile_kernels()
+
+    def _follow_locations(self, db: sqlite3.Connection) -> int:
+        """Returns the last location that the connection can see."""
+        last: int = sql.setting(db, "last_location")
+        if last >= len(self._images):
+            self._images = np.pad(self._images, (0, last * 5 // 4 + 1024 - len(self._images)))
+        (unlinked,) = db.execute("SELECT coalesce(max(sequence), 0) FROM unlinked").fetchone()
+        if self._last and unlinked > self._unlinked:
+            gone = "SELECT group_concat(location) FROM unlinked WHERE sequence > ?"
+            left = sql.numbers_in(db.execute(gone, (self._unlinked,)).fetchone()[0])
+            self._images[left], self._left = 0, self._left + len(left)
+        if last > self._last:
+            came, images = _read(db, _Select(expression="image"), self._last)
+            self._images[came] = images
+        self._last, self._unlinked = max(last, self._last), max(unlinked, self._unlinked)
+        return last
+
+    def _runs(
+        self, db: sqlite3.Connection, select: _Select, last: int
+    ) -> list[tuple[Array, Array]]:
+        column = self._columns.pop(select, None) or _Column()
+        if last > column.last:
+            column.append(*_read(db, select, column.last))
+            column.last = last
+        self._columns = dict([*self._columns.items(), (select, column)][-_COLUMNS_KEPT:])
+        return list(column.runs)
+
+
+def compile_kernels() -> None:
+    passed, numbers, keys = np.zeros(1, np.uint8), np.zeros(1, np.int32), np.zeros(1, np.int64)
+    _promote(passed, 0, numbers, keys, keys, keys)
+    _admitted(passed, 0, numbers, np.zeros(1, np.float32))
+
+
+def _tests(conditions: Conditions) -> Iterator[dict[_Select, Spans]]:
+    """A location must pass each, by having a key within a span in one of its columns."""
+    for name, low, high in conditions.ranges:
+        yield {_Select(expression=selecting.NUMBERS[name]): [(low, high)]}
+    if keys := [_FORMAT_NAMES.index(f",{name},") + 1 for name in conditions.formats]:
+        yield {_Select(expression=_FORMAT_KEY): [(key, key) for key in keys]}
+    for clause in conditions.clauses:
+        either: dict[_Select, Spans] = {}
+        for name, low, high in clause.spans:
+            either.setdefault(_Select(term=name), []).append((low, high))
+        yield either
+    spans, host, words = conditions.address_spans, conditions.host, conditions.words
+    if texts := Conditions(address_spans=spans, host=host, words=words, ids=conditions.ids):
+        yield {_Select(texts=texts): [(LOWEST, HIGHEST)]}
+
+
+def _read(db: sqlite3.Connection, select: _Select, after: int) -> tuple[Array, Array]:
+    """A plus keeps SQLite from an index: for all rows another is better than for the newest."""
+    first, later = ("+", "") if after else ("", "+")
+    values: list[Any] = []
+    if select.term:
+        number, key, source = "location", "key", f"terms WHERE {first}name = ?"
+        values = [select.term]
+    elif select.texts:
+        clauses, values = selecting.on_texts(select.texts, after)
+        number, key, source = "number", "0", f"locations WHERE {' AND '.join(clauses)}"
+    else:
+        number, key = "locations.number", select.expression
+        join = "" if key == "image" else "CROSS JOIN images ON images.number = image"
+        source = f"locations {join} WHERE 1"
+    numbers, keys = db.execute(
+        f"SELECT group_concat({number}), group_concat({key}) FROM {source} AND {later}{number} > ?",
+        (*values, after),
+    ).fetchone()
+    return sql.numbers_in(numbers).astype(np.int32), sql.numbers_in(keys)
+
+
+def _merged(spans: Spans) -> tuple[Array, Array]:
+    """The starts in order, each with the furthest end so far."""
+    lows, highs = np.array(sorted(spans), np.int64).T
+    return lows.copy(), np.maximum.accumulate(highs)
+
+
+@generic
+def _promote(
+    passed: Array, number: int, locations: Array, keys: Array, lows: Array, highs: Array
+) -> None:
+    """Locations that have passed `number` tests pass one more if a key is in a span."""
+    if len(lows) > 8:
+        for row in range(len(keys)):
+            span = np.searchsorted(lows, keys[row], "right") - 1
+            if span >= 0 and keys[row] <= highs[span] and passed[locations[row]] == number:
+                passed[locations[row]] += 1
+        return
+    for span in range(len(lows)):
+        low, high = lows[span], highs[span]
+        for row in range(len(keys)):
+            at = np.uint32(locations[row])
+            passed[at] += (passed[at] == number) & (keys[row] >= low) & (keys[row] <= high)
+
+
+@generic
+def _admitted(passed: Array, needed: int, images: Array, priors: Array) -> Array:
+    admitted = np.full(len(priors), np.inf, np.float32)
+    for location in range(len(passed)):
+        # With no branch to guess wrong: the rest all go to slot 0, which no image has.
+        image = images[location]
+        slot = np.uint32(image * ((passed[location] == needed) & (image < len(priors))))
+        admitted[slot] = priors[slot]
+    admitted[0] = np.inf
+    return admitted

@@ -1,0 +1,1 @@
+"""Tables of items: CSV and JSON Lines."""
