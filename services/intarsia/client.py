@@ -149,6 +149,9 @@ class Client:
         images: Iterable[Picture] | None = None,
     ) -> list[SearchResponse]:
         """Replies in order: to each query, to one query with each picture, or to pairs of them."""
+        is_one = isinstance(images, str | bytes) or not isinstance(images, Iterable | None)
+        is_one |= getattr(images, "ndim", 0) in (2, 3) or hasattr(images, "read")
+        require(not is_one, "images", "must be a list of pictures, not one picture")
         pairs: Sequence[tuple[Query | None, Picture | None]]
         if queries is None or isinstance(queries, Query):
             pairs = [(queries, image) for image in ([None] if images is None else images)]
@@ -326,6 +329,7 @@ class Client:
         self, item_id: str, image: Picture | None = None, fields: Mapping[str, object] = {}
     ) -> Item:
         """Add or replace an item. Without a picture, it keeps the one that it has."""
+        require(isinstance(item_id, str), "item_id", "must be a text")
         item = Item(id=item_id, fields=struct_of(fields))
         if image is None:
             return self.catalog.put_item(PutItemRequest(item=item))

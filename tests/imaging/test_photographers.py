@@ -108,6 +108,11 @@ SAME_AS_THE_PHOTO = {
     "turned float TIFF": lambda: tiff(
         np.rot90(RGB).astype("f4"), photometric="rgb", extratags=[(274, "H", 1, 6, True)]
     ),
+    "float with a highlight": lambda: tiff(
+        np.where(np.arange(300)[:, None] == 7, RGB * 9.0, RGB / 255).astype("f4"), photometric="rgb"
+    ),
+    "float to 4095": lambda: tiff(RGB * np.float32(16), photometric="rgb"),
+    "float Lab": lambda: tiff(color.rgb2lab(RGB).astype("f4"), photometric="cielab"),
     "JPEG without its end": lambda: JPEG[:-2],
     "JPEG less 100 bytes": lambda: JPEG[:-100],
     "progressive less 100": lambda: encoded(PHOTO, "JPEG", quality=92, progressive=True)[:-100],
@@ -144,7 +149,9 @@ def test_grey_tiffs_and_dark_ones_that_really_are():
     grey = np.asarray(GREY).astype(np.uint16)
     opaque = np.dstack([grey * 257, np.full_like(grey, 65535)])
     assert difference(tiff(opaque, photometric="minisblack", extrasamples=["unassalpha"]), GREY) < 1
-    assert difference(tiff(grey * 16), GREY) < 1
+    for deep in (grey * 16, grey.astype("i2") * 128, grey.astype("u4") << 24):
+        assert difference(tiff(deep), GREY) < 1
+    assert difference(tiff(grey / np.float32(255), byteorder=">", compression="zlib"), GREY) < 1
     assert difference(tiff(grey // 8 * 257), GREY.point(lambda v: v // 8)) < 1
 
 

@@ -6,10 +6,11 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
+import numpy as np
 import pytest
 
-from helpers import add, encoded, scene
-from intarsia.client import Client, Condition, File, Filter, Location, Query, where
+from helpers import add, encoded, save_scenes, scene
+from intarsia.client import Client, Condition, File, Filter, Location, Query, rows, where
 from intarsia.domain.fields import plain
 from intarsia.errors import InvalidArgument, NotFound
 from intarsia.v1.collection_pb2 import ListFieldsRequest, ListImagesRequest, Visitor
@@ -117,6 +118,35 @@ def test_words_fields_and_what_is_offered(any_store):
         [("vase", 2)],
         ["number"],
     )
+
+
+def test_only_the_items_of_a_picture_that_meet_the_filter_count(any_store):
+    any_store.put_item("A", scene(1), {"title": "Cow", "price": 10, "made": 1925})
+    any_store.put_item("B", scene(1), {"title": "Cow print", "price": 20, "made": "1919-05-01"})
+    assert (items(any_store, words="prin"), items(any_store, words="cow")) == (["B"], ["A", "B"])
+    assert [row["item"] for row in rows(any_store.images(Filter(where=where("price=20"))))] == ["B"]
+    assert (items(any_store, "made>=1920-01"), items(any_store, "made<1925-01")) == (["A"], ["B"])
+    for wrong in ("price=<20", "price=1,500"):
+        with pytest.raises(InvalidArgument, match=r"must be like|holds number"):
+            items(any_store, wrong)
+
+
+def test_a_file_in_the_folder_that_was_asked_for_comes_first(any_store, tmp_path):
+    for folder in ("a", "b"):
+        any_store.index(save_scenes(tmp_path / "photos" / folder, 1))
+    for prefix in ("a", "b", f"{tmp_path}/photos/b"):
+        (row,) = rows(any_store.search(Query(filter=Filter(prefix=prefix))))
+        assert row["address"].endswith(f"{prefix}/scene-0.jpg")
+
+
+def test_values_from_a_data_frame(client):
+    given = {
+        "made": np.datetime64("2020-01-02", "ns"), "old": np.True_, "n": np.int64(2**60 + 1),
+        "tags": np.array(["a", "b"]), "none": np.float32("nan"),
+    }  # fmt: skip
+    assert plain(client.put_item("a", scene(1), given).fields) == {
+        "made": "2020-01-02", "old": "true", "n": str(2**60 + 1), "tags": ["a", "b"],
+    }  # fmt: skip
 
 
 def test_patches_at_once_all_hold(any_store):

@@ -44,6 +44,9 @@ def test_a_picture_in_any_form_gives_the_same_hits(client, scenes):
             client.search(image=wrong)
     with pytest.raises(InvalidArgument, match="query: must be a Query"):
         client.search(image)
+    for one in (array, image, "a.png"):
+        with pytest.raises(InvalidArgument, match="not one picture"):
+            client.search_many(images=one)
     with pytest.raises(NotFound, match="in search 1 of"):
         client.search_many([Query(), Query(image_id="0" * 32)])
 

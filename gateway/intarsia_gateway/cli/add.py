@@ -28,6 +28,7 @@ from intarsia_gateway.cli.recipe import Choice
     click.option("--encoding", metavar="NAME", help="Unless UTF-8, UTF-16 or Windows-1252."),
     click.option("--name", metavar="NAME", help="Files of one name are one table; default: FILE."),
     click.option("--prune", is_flag=True, help="Delete the items whose rows have gone."),
+    click.option("--replace", is_flag=True, help="Take over ids that are another table's."),
     click.option("--refetch", is_flag=True, help="Fetch unchanged URLs again."),
 )  # fmt: skip
 @options.gathered("fetching", CrawlRules, crawl.fetching)

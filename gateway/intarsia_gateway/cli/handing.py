@@ -14,18 +14,22 @@ if TYPE_CHECKING:
     from intarsia.v1.query_pb2 import SearchResponse
 
 
-def print_paths(client: "Client", reply: "SearchResponse") -> None:
-    """Into a pipe, each as its very bytes, unless it would pass for two lines."""
+def print_paths(client: "Client", reply: "SearchResponse") -> int:
+    """Into a pipe, each as its very bytes, unless it would pass for two. Returns the exit code."""
     from intarsia.domain.locations import shown
+    from intarsia.workflows.handing import why_out_of_reach
     from intarsia.workflows.originals import path_of
 
-    sources = client.status().sources
+    sources, code = client.status().sources, 0
     for image in (hit.image for hit in reply.hits):
-        paths = (path_of(at, sources) or at.address.encode() for at in image.locations)
+        present = (at for at in image.locations if not at.away)
+        paths = (path_of(at, sources) or at.address.encode() for at in present)
         if not (path := next(filter(None, paths), None)):
-            click.echo(f"note: {image.id} was only uploaded, and has no path", err=True)
+            click.echo(f"warning: no path: {printable(why_out_of_reach(image))}", err=True)
+            code = 1
         else:
             click.echo(printable(shown(path)) if sys.stdout.isatty() or b"\n" in path else path)
+    return code
 
 
 def print_csv(reply: "SearchResponse") -> None:

@@ -8,6 +8,7 @@ from typing import TextIO
 
 import click
 
+from intarsia.errors import require
 from intarsia.sources.web.rules import CrawlRules
 from intarsia_gateway.cli import crawl, options, recipe
 from intarsia_gateway.cli.options import Connection
@@ -67,8 +68,9 @@ def index(
 @click.command()
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
 @click.option("--undo", is_flag=True, help="Let the targets back in at the next scan.")
+@click.option("--item", is_flag=True, help="The targets are ids of items, to delete for good.")
 @options.connection
-def remove(targets: tuple[str, ...], undo: bool, connection: Connection) -> None:
+def remove(targets: tuple[str, ...], undo: bool, item: bool, connection: Connection) -> None:
     """Take images, folders or sites out of the collection.
 
     A TARGET is an image's id, path or URL, a folder, or a site's address. Its pictures stay out at
@@ -77,7 +79,12 @@ def remove(targets: tuple[str, ...], undo: bool, connection: Connection) -> None
     from intarsia.workflows import removal
 
     client = connection.client()
+    require(not (item and undo), "--undo", "cannot bring back an item")
     for target in targets:
+        if item:
+            client.delete_item(target)
+            click.echo(f"{printable(target)}: deleted")
+            continue
         removed, _ = removal.remove(client.catalog, target, undo)
         count = len(removed.addresses)
         done = "may come back, at the next scan or upload" if undo else f"{count:,} removed"

@@ -122,12 +122,13 @@ def search(
     reply = client.search(query, picture)
     for notice in notices.about_unmatched(query, reply) if reply.hits else ():
         click.echo(f"note: {printable(notice)}", err=True)
+    code = 0
     if as_json:
         print_json(reply)
     elif as_csv:
         handing.print_csv(reply)
     elif paths and reply.hits:
-        handing.print_paths(client, reply)
+        code = handing.print_paths(client, reply)
     elif reply.hits:
         rows = [("score", "id", "image", "matched"), *map(_row, reply.hits)]
         print_table([row if any(row[3] for row in rows[1:]) else row[:3] for row in rows])
@@ -138,7 +139,8 @@ def search(
     else:
         click.echo("The collection is empty; fill it with `intarsia index PATH`.", err=True)
     if copy_to and reply.hits:
-        sys.exit(handing.copy(client, reply, copy_to))
+        code |= handing.copy(client, reply, copy_to)
+    sys.exit(code)
 
 
 def _folder(client: "Client", given: str) -> str:

@@ -145,8 +145,9 @@ def filter_of(fields: Fields) -> Filter:
 
 def whole_number(text: str, field: str) -> int:
     """A number that fits the contracts' 32 bits."""
-    fits = text.isascii() and text.isdigit() and len(text) <= 10 and int(text) < 2**32
-    require(fits, field, f"must be a whole number from 0 to {2**32 - 1}, not {text[:40]!r}")
+    problem = f"must be a whole number, 0 or more, not {text[:40]!r}"
+    require(text.isascii() and text.isdigit(), field, problem)
+    require(len(text) <= 10 and int(text) < 2**32, field, "is too large")
     return int(text)
 
 

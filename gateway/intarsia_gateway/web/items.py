@@ -39,6 +39,7 @@ def patch_item(call: Call) -> Item:
     """Set some of an item's fields, and drop those that are null."""
     item = _given(call)
     require(not item.image_id, "item.image_id", "is changed by PUT")
+    require(not (call.upload or call.field("url")), "image", "is changed by PUT")
     return call.catalog.patch_item(PatchItemRequest(id=item.id, fields=item.fields))
 
 

@@ -27,7 +27,7 @@ def for_visitors(message: Cleaned, public: Collection[str]) -> Cleaned:
             del message.fields[name]
     elif isinstance(message, Location):
         message.source, message.path, message.stamp = "", b"", ""
-        message.address = _public_url(message.address)
+        message.address = "" if message.item else _public_url(message.address)
         message.labels.update({name: without_login(text) for name, text in message.labels.items()})
         message.ClearField("twin")
         if message.HasField("facts"):

@@ -23,14 +23,20 @@ ORIGINS = {
 _RANKS = {origin: rank for rank, origin in enumerate(ORIGINS)}
 _PERIOD = re.compile(r"(\d{4})(?:-(\d\d))?(?:-(\d\d))?", re.ASCII)
 _WRITTEN = re.compile(
-    r"\s*(\d{4})(?:[-:/.]?(\d\d?)(?:[-:/.]?(\d\d?)(?:[T ]+(\d\d?)[:.]?(\d\d)(?:[:.]?(\d\d))?)?)?)?",
+    r"\s*(?!0001)(\d{4})(?:(?:[-:/.] ?)?(\d\d?)(?:(?:[-:/.] ?)?(\d\d?)"
+    r"(?:[T ]+(\d\d?)[:.]?(\d\d)(?:[:.]?(\d\d))?)?)?)?",
     re.ASCII,
 )
-# Year first, and no part of a longer number or of a hash.
+# Year first, and no part of a longer number; nor, without separators, of a hash.
 _IN_NAME = re.compile(
-    r"(?<![0-9])(?<![0-9][a-f])(?<![0-9][a-f]{2})((?:19|20)\d\d)([-_.]?)([01]\d)\2([0-3]\d)"
-    r"(?:(?:[-_T ]| at |)([0-2]?\d)([-_.:h]?)([0-5]\d)[-_.:m]?([0-5]\d)\d{0,3})?(?![0-9a-f])",
-    re.ASCII,
+    r"(?<!\d)(?<!\d[a-f])(?<!\d[a-f]{2})((?:19|20)\d\d)([-_.])?([01]\d)(?(2)\2)([0-3]\d)"
+    r"(?:(?:[-_T ]| at |)([0-2]?\d)[-_.:h]?([0-5]\d)[-_.:m]?([0-5]\d)\d{0,3}"
+    r"(?:[ \u202f]([ap])m\b)?)?(?(2)(?!\d)|(?![0-9a-f]))",
+    re.ASCII | re.IGNORECASE,
+)
+_NUMBERED = re.compile(
+    r"stock|getty|dreamstime|depositphotos|fotolia|pexels|[0-9a-f]{8}(-[0-9a-f]{4}){3}",
+    re.IGNORECASE,
 )
 # Eight bare digits may be a serial number, so they count only from the years of digital pictures.
 _FIRST_DIGITAL_YEAR = 1995
@@ -72,9 +78,10 @@ def in_name(name: str) -> datetime | None:
     found = _IN_NAME.findall(name)
     if len({(year, month, day) for year, _, month, day, *_ in found}) != 1:
         return None
-    year, separator, month, day, hour, _, minute, second = found[0]
-    if not separator and int(year) < _FIRST_DIGITAL_YEAR:
+    year, separator, month, day, hour, minute, second, half = found[0]
+    if not separator and (int(year) < _FIRST_DIGITAL_YEAR or (not hour and _NUMBERED.search(name))):
         return None
+    hour = int(hour) % 12 + 12 * (half.lower() == "p") if half else hour
     date = written(f"{year}-{month}-{day} {hour}:{minute}:{second}")
     return date if date and date < datetime.now(UTC) + timedelta(days=1) else None
 

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Collection, Mapping
 from datetime import date
 from numbers import Real
+from typing import Any
 
 from google.protobuf.struct_pb2 import Struct, Value
 
@@ -20,7 +21,7 @@ Fields = dict[str, Scalar | list[Scalar]]
 TITLES, LINKS = ("title", "name"), ("link", "url")
 OPERATORS = {"<=": "max", ">=": "min", "<": "below", ">": "above", "=": "any_of"}
 
-_CONDITION = re.compile(r"([^<>=]+?)(?<!!)(<=|>=|<|>|==?)(.*)", re.DOTALL)
+_CONDITION = re.compile(r"([^<>=]+?)(?<!!)(<=|>=|<|>|==?(?![<>]\s*\d))(.*)", re.DOTALL)
 _EXACT_INTEGERS = 2**53
 
 
@@ -60,8 +61,8 @@ def struct_of(given: Mapping[str, object]) -> Struct:
     """Python's values as fields. None and NaN stand for no value."""
     struct = Struct()
     for name, value in given.items():
-        if isinstance(value, list | tuple | set):
-            struct[name] = [_scalar(each, name) for each in value]
+        if isinstance(value := _native(value), list | tuple | set):
+            struct[name] = [_scalar(_native(each), name) for each in value]
         else:
             struct[name] = _scalar(value, name)
     return struct
@@ -129,11 +130,19 @@ def _elements(value: Value) -> list[Value]:
     return list(value.list_value.values) if value.HasField("list_value") else [value]
 
 
+def _native(value: Any) -> object:
+    """What NumPy and pandas hold, as Python's own values."""
+    if getattr(getattr(value, "dtype", None), "kind", "") == "M":
+        value = value.astype("datetime64[us]")  # Nanoseconds would come out as a number.
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def _scalar(value: object, name: str) -> Scalar | None:
-    if value is None or value != value:
+    # Comparing pandas' NA gives NA.
+    if value is None or (value != value) is not False:
         return None
     if isinstance(value, date):
-        return value.isoformat()
+        return value.isoformat().removesuffix("T00:00:00")
     if isinstance(value, str | bool):
         return value
     if isinstance(value, Real) or hasattr(value, "__float__"):

@@ -47,6 +47,7 @@ def twin_of(location: Location) -> Place:
 def complete(location: Location, image_id: str, field: str) -> None:
     """Check a location, and fill in the source and path that it leaves out."""
     location.away = False
+    location.ClearField("filtered_out")
     if location.HasField("item"):
         location.source, location.path = place_of_item(location.item, f"{field}.item")
     if location.HasField("facts"):

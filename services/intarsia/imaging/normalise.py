@@ -6,6 +6,7 @@ import io
 import numpy as np
 from PIL import ExifTags, Image, ImageStat
 
+from intarsia.domain.features import Array
 from intarsia.imaging import signals
 
 Box = tuple[float, float, float, float]
@@ -14,6 +15,7 @@ STRIP_PIXELS = 4_000_000
 _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 _PLAIN_MODES = ("RGB", "L", "CMYK")
 _NEARLY_WHITE = 240
+_USUAL_WHITES = 1.0, 255.0, 65535.0
 
 
 def to_working_srgb(
@@ -57,10 +59,17 @@ def _white_level(image: Image.Image) -> float:
     if image.mode.startswith("I;16"):
         white = 2 ** tags.get(ExifTags.Base.BitsPerSample, (16,))[0] - 1.0
         return float(-white if tags.get(ExifTags.Base.PhotometricInterpretation) == 0 else white)
-    # Floats and 32-bit integers have no fixed range: take the smallest usual one that fits.
-    brightest = image.getextrema()[1]
-    assert not isinstance(brightest, tuple)
-    return next((top for top in (1.0, 255.0, 65535.0) if brightest <= top * 1.5), brightest)
+    return white_among(np.asarray(image.resize((256, 256), Image.Resampling.NEAREST)))
+
+
+def white_among(samples: Array) -> float:
+    """Floats and long integers have no fixed range. A few highlights may lie far above white."""
+    some = samples[:: len(samples) // 256 + 1, :: samples.shape[1] // 256 + 1]
+    finite = some[np.isfinite(some)]
+    bright = float(np.percentile(finite, 99)) if finite.size else 0
+    usual = next((top for top in _USUAL_WHITES if bright <= top * 1.5), np.inf)
+    is_plausible = usual == 1 or bright > usual / 8 or (usual == 255 and samples.dtype.kind != "f")
+    return usual if is_plausible else float(2 ** np.ceil(np.log2(bright)))
 
 
 def _eight_bit(strip: Image.Image, white: float) -> Image.Image:

@@ -7,7 +7,7 @@ from intarsia.domain.limits import MAX_PAGE
 from intarsia.errors import RecipeChanged, require, require_range
 from intarsia.matching.collection.calls import CollectionCalls
 from intarsia.matching.collection.intake import Intake
-from intarsia.matching.collection.vocabulary import put_meeting_first
+from intarsia.matching.collection.meeting import put_meeting_first
 from intarsia.matching.duplicates.files import PathOf
 from intarsia.matching.duplicates.finder import DuplicateFinder
 from intarsia.matching.ranker import Ranker
@@ -77,8 +77,10 @@ class MatchingService(CollectionCalls):
         else:
             response = self._by_facts(request.query)
         for hit in response.hits:
-            meeting = put_meeting_first(self._store, hit.image, conditions.clauses)
-            hit.items.extend(item_at(at, hit.image.id) for at in meeting if at.item)
+            put_meeting_first(self._store, image := hit.image, conditions)
+            for at in image.locations:
+                if at.item and not at.filtered_out:
+                    hit.items.append(item_at(at, image.id))
         return response
 
     def find_duplicates(self, request: FindDuplicatesRequest) -> FindDuplicatesResponse:

@@ -59,6 +59,7 @@ class Location(_message.Message):
     FACTS_FIELD_NUMBER: _builtins.int
     ITEM_FIELD_NUMBER: _builtins.int
     TWIN_FIELD_NUMBER: _builtins.int
+    FILTERED_OUT_FIELD_NUMBER: _builtins.int
     source: _builtins.str
     """Id of the source; `api` if left empty."""
     path: _builtins.bytes
@@ -75,6 +76,8 @@ class Location(_message.Message):
     """The id of the item that this location is. It then decides `source` and `path`."""
     twin: _builtins.bytes
     """For a camera's RAW and its JPEG: the name of the other file, which is in the same folder."""
+    filtered_out: _builtins.bool
+    """Set by the server: another location of the image meets the filter, and this one does not."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The caller's own labels, such as a catalogue number. Their values are searched as words."""
@@ -101,15 +104,20 @@ class Location(_message.Message):
         facts: Global___Facts | None = ...,
         item: _builtins.str | None = ...,
         twin: _builtins.bytes | None = ...,
+        filtered_out: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_item", b"_item", "_twin", b"_twin", "facts", b"facts", "item", b"item", "page", b"page", "twin", b"twin"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_filtered_out", b"_filtered_out", "_item", b"_item", "_twin", b"_twin", "facts", b"facts", "filtered_out", b"filtered_out", "item", b"item", "page", b"page", "twin", b"twin"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_item", b"_item", "_twin", b"_twin", "address", b"address", "away", b"away", "facts", b"facts", "is_link", b"is_link", "item", b"item", "labels", b"labels", "page", b"page", "path", b"path", "source", b"source", "stamp", b"stamp", "twin", b"twin"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_filtered_out", b"_filtered_out", "_item", b"_item", "_twin", b"_twin", "address", b"address", "away", b"away", "facts", b"facts", "filtered_out", b"filtered_out", "is_link", b"is_link", "item", b"item", "labels", b"labels", "page", b"page", "path", b"path", "source", b"source", "stamp", b"stamp", "twin", b"twin"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__filtered_out: _TypeAlias = _typing.Literal["filtered_out"]  # noqa: Y015
+    _WhichOneofArgType__filtered_out: _TypeAlias = _typing.Literal["_filtered_out", b"_filtered_out"]  # noqa: Y015
     _WhichOneofReturnType__item: _TypeAlias = _typing.Literal["item"]  # noqa: Y015
     _WhichOneofArgType__item: _TypeAlias = _typing.Literal["_item", b"_item"]  # noqa: Y015
     _WhichOneofReturnType__twin: _TypeAlias = _typing.Literal["twin"]  # noqa: Y015
     _WhichOneofArgType__twin: _TypeAlias = _typing.Literal["_twin", b"_twin"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__filtered_out) -> _WhichOneofReturnType__filtered_out | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__item) -> _WhichOneofReturnType__item | None: ...
     @_typing.overload

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from intarsia.domain.batches import batched
 from intarsia.domain.limits import MAX_PAGE
-from intarsia.domain.locations import is_within
+from intarsia.domain.locations import is_within, place_of
 from intarsia.rpc.paging import pages
 from intarsia.rpc.protocols import Catalog
 from intarsia.v1 import collection_pb2 as pb
@@ -51,6 +51,10 @@ def with_all_locations(catalog: Catalog, image: pb.Image) -> pb.Image:
     if image.location_count > len(image.locations):
         request = pb.ListLocationsRequest(image_id=image.id, page_size=MAX_PAGE)
         every = [at for page in pages(catalog.list_locations, request) for at in page.locations]
+        if image.locations[-1].filtered_out:
+            meeting = {place_of(at) for at in image.locations if not at.filtered_out}
+            for at in (at for at in every if place_of(at) not in meeting):
+                at.filtered_out = True
         image.ClearField("locations")
         image.locations.extend(every)
     return image

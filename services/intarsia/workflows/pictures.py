@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import threading
 from typing import IO, TYPE_CHECKING, Any, Union, cast
 
 from intarsia.errors import InvalidArgument, require
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 Picture = Union[str, os.PathLike[str], bytes, IO[bytes], "Image.Image", "NDArray[Any]"]
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+# Pillow reads a file when it first must, which goes wrong in two threads at once.
+_LOADING = threading.Lock()
 _KINDS = "a path, bytes, a file opened with 'rb', a PIL image or an array"
 
 
@@ -56,6 +59,8 @@ def _encoded(image: "Image.Image") -> IO[bytes]:
     from PIL import ImageOps
 
     require(image.width and image.height, "image", "has no pixels")
+    with _LOADING:
+        image.load()
     upright = ImageOps.exif_transpose(image)
     if upright.mode in ("P", "PA", "HSV", "YCbCr", "RGBa") or "transparency" in upright.info:
         upright = upright.convert("RGBA" if upright.has_transparency_data else "RGB")

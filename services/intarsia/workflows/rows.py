@@ -45,9 +45,7 @@ def write_csv(table: Sequence[Row], file: IO[str]) -> None:
 
 def _rows_of(hit: Hit | Image) -> Iterator[Row]:
     image = hit.image if isinstance(hit, Hit) else hit
-    items = [at for at in image.locations if at.item]
-    if isinstance(hit, Hit):
-        items = [at for at in items if any(at.item == item.id for item in hit.items)]
+    items = [at for at in image.locations if at.item and not at.filtered_out]
     for location in items or image.locations[:1] or [Location()]:
         values = (
             image.id,

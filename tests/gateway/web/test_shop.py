@@ -1,6 +1,7 @@
 """Items over HTTP, what visitors and other sites may do, and the example shop."""
 
 import csv
+import io
 import json
 import re
 import shutil
@@ -11,6 +12,8 @@ import pytest
 from playwright.sync_api import expect
 
 from helpers import ROOT, Served, cli, encoded, http, need, scene
+from intarsia.client import File, Filter, Location
+from intarsia_gateway.web.privacy import for_visitors
 from nginx import served_by_nginx
 
 TOKEN = "a-token-for-the-tests"
@@ -33,6 +36,7 @@ def send(url, method, body, headers=OWNER):
 def test_an_item_is_put_read_patched_searched_from_and_deleted(api):
     url = f"{api}/items/a%2Fb%20%7B%C3%A9%7D"
     put = http(url, "PUT", OWNER, image=encoded(scene(1)), fields={"Price": 5, "tags": ["x"]})
+    assert http(url, "PATCH", OWNER, image=encoded(scene(2))).status == 400
     assert (put.json["id"], put.json["fields"]) == ("a/b {é}", {"price": 5, "tags": ["x"]})
     send(f"{api}/items/twin", "PUT", {"imageId": put.json["imageId"], "fields": {"price": 50}})
     assert send(url, "PATCH", {"fields": {"price": 7, "tags": None}}).json["fields"] == {"price": 7}
@@ -78,6 +82,15 @@ def test_a_named_site_is_a_visitor_and_sees_only_public_fields(api):
     for method in ("GET", "POST", "OPTIONS"):
         other = http(f"{api}/search", method, {"Origin": "https://shop.example.evil.example"})
         assert other.status >= 400 and "Access-Control-Allow-Origin" not in other.headers
+
+
+def test_a_visitor_learns_nothing_of_an_items_address(client):
+    signed = "https://cdn.example/7.jpg?sig=secret"
+    list(
+        client.add([File(Location(item="7", address=signed), stream=io.BytesIO(encoded(scene(1))))])
+    )
+    assert not for_visitors(next(client.images()), []).locations[0].address
+    assert not list(client.images(Filter(prefix=signed[:-3])))
 
 
 def test_an_origin_must_be_one():

@@ -118,6 +118,8 @@ def test_a_selection_lasts_and_is_handed_over(page, site, photos):
     assert set(page.evaluate("navigator.clipboard.readText()").split("\n")) == set(map(str, paths))
     page.locator("#review").click()
     page.locator("dialog .pick").first.uncheck()
+    expect(page.locator("dialog h1")).to_have_text("2 picked")
+    expect(page.locator("#paths")).to_have_value(re.compile(r"^.+\n.+$"))
     page.keyboard.press("Escape")
     expect(page.locator("#picked")).to_have_text("2 picked")
     page.get_by_label("Clear the selection").click()
@@ -158,7 +160,14 @@ def test_the_preview_steps_through_the_hits_and_searching_on_keeps_the_sliders(p
     expect(page.get_by_role("link", name="Open the original")).to_be_visible()
     page.keyboard.press("Escape")
     expect(page.locator(f"#open-{hits[1]}")).to_be_focused()
-    page.locator(".hits .similar").first.click()
+    page.wait_for_function("() => !history.state?.sheet")
+    page.locator(".hits .open").first.click()
+    expect(page.locator("dialog")).to_be_visible()
+    page.go_back()
+    expect(page.locator("dialog")).to_be_hidden()
+    assert order(page) == hits
+    page.locator(".hits .file").first.click()
+    page.get_by_role("link", name="Search from this picture").click()
     expect(page.locator("[name='w.color'][type=range]")).to_have_value("2")
     expect(page.locator(".summary")).to_contain_text("from 100 pictures")
 
@@ -219,6 +228,8 @@ def test_filters_are_offered_shown_kept_and_cleared(page, site, photos):
     assert len(order(page)) == 6
     changing(page, page.get_by_role("button", name="Shape: landscape").click)
     assert len(order(page)) == 8 and "orientation" not in page.url
+    page.get_by_text("Filter and sort").click()
+    changing(page, lambda: page.get_by_label("Least width").fill("-5"))
     changing(page, page.get_by_role("button", name="Clear", exact=True).click)
     assert len(order(page)) == 40
     page.goto(f"{site}/?words=bea")
@@ -250,6 +261,12 @@ def test_paint_lies_on_top_can_be_undone_and_keeps_its_colour_and_place(page, si
     expect(page.locator("#stage")).to_be_focused()
     changing(page, page.get_by_role("button", name="Clear").click)
     expect(blobs).to_have_count(0)
+    changing(page, page.get_by_role("button", name="Undo").click)
+    expect(blobs).to_have_count(2)
+    changing(page, lambda: page.mouse.click(*spot(page, 0.5, 0.25)))
+    assert "6fa0d8" not in page.url
+    changing(page, page.get_by_role("button", name="Undo").click)
+    assert "6fa0d8" in page.url
 
 
 def test_two_clicks_of_blue_and_yellow_find_beaches(tmp_path):
@@ -317,6 +334,17 @@ def test_slow_and_failed_searches_say_so_in_sight(page, site):
     page.unroute("**/search?*")
     page.get_by_role("button", name="Try again").click()
     order(page)
+    page.route("**/search?*", lambda route: held.append(route))
+    page.get_by_text("Filter and sort").click()
+    page.evaluate(
+        "import(document.querySelector('[src$=\"query.js\"]').src).then(q => { q.update({ redraws: true }) })"
+    )
+    page.get_by_label("Folder or URL").press_sequentially("bea")
+    held[-1].continue_()
+    page.unroute("**/search?*")
+    page.keyboard.type("ch", delay=50)
+    expect(page.locator(".active")).to_contain_text("beach")
+    order(page)
     page.evaluate("scrollTo(0, 900)")
     page.set_input_files(
         "#upload input[type=file]",
@@ -352,7 +380,10 @@ def test_a_lapsed_sign_in_leads_back_to_the_query(page, scenes):
         page.keyboard.press("Enter")
         page.set_input_files("#upload input[type=file]", scenes / "scene-3.jpg")
         order(page)
+        page.locator(".hits .pick").first.check()
         page.context.clear_cookies()
+        page.get_by_role("button", name="CSV").click()
+        expect(page.locator("#message")).to_have_text("Your sign-in has lapsed.")
         page.mouse.click(*spot(page, 0.97, 0.03))
         expect(page.locator("#message")).to_have_text("Your sign-in has lapsed.")
         page.get_by_role("link", name="Sign in").click()

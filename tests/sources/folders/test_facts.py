@@ -95,11 +95,18 @@ def test_every_place_for_a_date(any_store, tmp_path):
     [("PXL_20200506_070809123.jpg", "2020-05-06 07:08:09"), ("Screenshot 2020-05-06 at 7.08.09.png", "2020-05-06 07:08:09"),
      ("1950.05.06 wedding.jpg", "1950-05-06 00:00:00"), ("19500506.jpg", None), ("120200506.jpg", None),
      ("3fa20200506.jpg", None), ("05-06-2020.jpg", None), ("20201306.jpg", None), ("20990101.jpg", None),
+     ("8F3A20120304B77C.jpg", None), ("shutterstock_20110215.jpg", None), ("2020-05-06beach.jpg", "2020-05-06 00:00:00"),
+     ("Screenshot 2020-05-06 at 1.02.03\u202fPM.png", "2020-05-06 13:02:03"),
      ("2020-05-06 to 2020-05-09.jpg", None)],
 )  # fmt: skip
 def test_only_an_unmistakable_date_in_a_name_counts(name, expected):
     found = dates.in_name(name)
     assert (found and str(found.replace(tzinfo=None))) == expected
+
+
+def test_padded_and_unset_dates():
+    assert dates.written("2020: 5: 6 10:00:00") == datetime(2020, 5, 6, 10, tzinfo=UTC)
+    assert dates.written("0001:01:01 00:00:00") is None
 
 
 def test_captions_become_fields_and_words_and_an_edited_sidecar_is_noticed(client, tmp_path):
@@ -154,6 +161,9 @@ def test_a_raw_and_its_jpeg_are_one_shot_and_no_copies(any_store, tmp_path):
     assert not [
         group for kind in ("copies", "alike", "edits") for group in any_store.duplicates(kind)
     ]
+    write(tmp_path, {"a.JPG": jpeg(2, {36867: "2011:01:01 00:00:00"})})
+    any_store.index(tmp_path)
+    assert len(any_store.search(Query(), jpeg(1)).hits) == 2
     (tmp_path / "a.JPG").unlink()
     any_store.index(tmp_path)
     assert shown() == ["raw"]

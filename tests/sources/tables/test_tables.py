@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from helpers import cli, encoded, scene
+from helpers import cli, encoded, save_scenes, scene
 from intarsia.client import CrawlRules, TableRules
 from intarsia.domain.fields import plain
 from intarsia.errors import InvalidArgument
@@ -54,6 +54,42 @@ def test_what_is_ambiguous_is_named_and_an_option_settles_it(tmp_path, cell, opt
     with pytest.raises(InvalidArgument, match=f"column 'x': '{cell}' on line 2 .*--"):
         read(tmp_path, table := f"id;image;x\n1;a;{cell}\n")
     assert read(tmp_path, table, **option)[0].values == {"x": value}
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["49,50 €", "12,00 €", "120,00 €"], [49.5, 12, 120]),
+        (["1998.10", "1998.1"], None),
+        (["1998.1.2", "2001.12.13"], None),
+        (["1920-", "(1940)", "1950", "1960"], ["1920-", "(1940)", 1950, 1960]),
+    ],
+)
+def test_values_of_shops_and_museums(tmp_path, cells, values):
+    table = "id;image;x\n" + "".join(f"{n};a.png;{cell}\n" for n, cell in enumerate(cells))
+    assert [row.values["x"] for row in read(tmp_path, table)] == (values or cells)
+
+
+def test_a_price_with_three_decimals_is_ambiguous(tmp_path):
+    with pytest.raises(InvalidArgument, match="--decimal"):
+        read(tmp_path, "id,image,x\n1,a,1.250 €\n2,a,950 €\n")
+
+
+def test_no_slip_in_a_table_loses_an_item(client, tmp_path):
+    def run(name, *lines, **rules):
+        (tmp_path / name).write_text("\n".join(["title,id,image,size", *lines]))
+        return client.add_table(tmp_path / name, TableRules(prune=True, **rules)).summary()
+
+    for seed in (1, 2):
+        scene(seed).save(tmp_path / f"{seed}.png")
+    a, b, c = '"two\nlines",1,1.png,x', "b,2,1.png,x", "c,3,1.png,x"
+    assert run("t", a, b, c) == "3 added"
+    assert run("t", a, "b, red,2,1.png,x", c) == "0 added, 2 unchanged, 1 skipped"
+    assert run("t", a, 'b,2,1.png,"x', c + '"') == "0 added, 1 changed, 1 unchanged, 1 skipped"
+    assert run("moved", a, b, c) == "0 added, 1 changed, 2 unchanged"
+    with pytest.raises(InvalidArgument, match="another table has 1 of its ids, such as '1'"):
+        run("other", "z,1,2.png,y")
+    assert run("other", "z,1,2.png,y", replace=True) == "0 added, 1 changed"
 
 
 def test_one_column_settles_another_and_lists_are_split(tmp_path):
@@ -137,3 +173,9 @@ def test_the_command_line_adds_filters_and_hands_over(tmp_path):
     assert (out / "A.PNG").read_text() == "mine"
     (tmp_path / "x/a.png").unlink()
     assert "x/a.png: it is gone" in cli("search", "--prefix", "x", "--copy-to", out, code=1).stderr
+    cli("index", drive := save_scenes(tmp_path / "drive", 1))
+    drive.rename(tmp_path / "unplugged")
+    cli("index", drive, code=1)
+    assert "is away" in cli("search", "--prefix", drive, "--paths", code=1).stderr
+    assert "items have this picture: '1'" in cli("remove", tmp_path / "a.png", code=2).stderr
+    assert cli("remove", "--item", "1").stdout == "1: deleted\n"

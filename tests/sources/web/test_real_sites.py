@@ -143,6 +143,41 @@ def test_a_picture_leaves_with_its_page_but_never_on_doubt(client, site):
     assert crawl(client, site, exclude="/shop/*").gone == 1
 
 
+def test_no_outage_of_pages_or_styles_removes_pictures_that_are_still_served(client, site):
+    site.pictures(*(f"/{n}.jpg" for n in range(8)), "/back.jpg", "/lazy.jpg")
+    pictures = site.paths | {"/robots.txt": Reply(status=404)}
+    site.paths |= {f"/p{n}": showing(f"/{n}.jpg") for n in range(8)}
+    home = links(*(f"/p{n}" for n in range(8))) + '<p data-bg="url(lazy.jpg)">'
+    site.paths["/"] = home + "<link rel=stylesheet href=a.css>"
+    site.paths["/a.css"] = b'a{background:image-set("back.jpg" 1x type("image/jpeg"))}'
+    whole = dict(site.paths)
+    crawl(client, site)
+    for outage in (Reply(status=404), "Back soon"):
+        site.paths = pictures | {"*": outage}
+        assert crawl(client, site).warnings
+        for paths in (whole, site.paths, whole):
+            site.paths = paths
+            crawl(client, site, max_pages=4)
+        assert client.status().images == 10
+    site.paths = whole | {
+        "/": home + "<link rel=stylesheet href=b.css>",
+        "/b.css": Reply(status=403),
+    }
+    assert crawl(client, site).gone == 0
+    site.paths["/b.css"] = b""
+    assert crawl(client, site).gone == 1
+
+
+def test_sessions_begun_at_once_do_not_trap_a_crawl(client, site):
+    def page(path):
+        session = f"{random.getrandbits(128):032x}"
+        text = links(*(f"/p{n}?sid={session}" for n in range(12)))
+        return Reply(text, headers={"Set-Cookie": f"sid={session}; Path=/"})
+
+    site.paths = dict.fromkeys(["/", *(f"/p{n}" for n in range(12))], page)
+    assert crawl(client, site).pages == 13
+
+
 def test_a_proxy_is_used_and_private_addresses_are_still_refused(site, monkeypatch):
     site.paths["http://pictures.example/a.jpg"] = picture = encoded(scene(1))
     for name in ("http_proxy", "https_proxy"):

@@ -5,7 +5,9 @@ export const all = (selector, within = document) => [...within.querySelectorAll(
 
 /** A fault whose message is fit to show. */
 export class Problem extends Error {}
-export class SignedOut extends Problem {}
+export class SignedOut extends Problem {
+  message = "Your sign-in has lapsed.";
+}
 
 /** Shows a text or a Problem above everything, wherever the page is scrolled; nothing hides it. */
 export function say(what = "") {
@@ -28,7 +30,7 @@ export async function fetchPage(url, options = {}) {
     throw new Problem("The server cannot be reached.");
   }
   if (response.status === 401 || new URL(response.url).pathname === `${base}/sign-in`) {
-    throw new SignedOut("Your sign-in has lapsed.");
+    throw new SignedOut();
   }
   const page = new DOMParser().parseFromString(html, "text/html");
   if (response.ok) return page;
@@ -38,9 +40,10 @@ export async function fetchPage(url, options = {}) {
 
 /** Puts another page's element in place of this one's, and keeps the focus where it was. */
 export function swap(id, page) {
-  const focused = document.activeElement?.id;
+  const { id: focused, selectionStart, selectionEnd } = document.activeElement ?? {};
   byId(id).replaceWith(page.getElementById(id));
   byId(focused)?.focus({ preventScroll: true });
+  if (typeof selectionStart === "number") byId(focused)?.setSelectionRange(selectionStart, selectionEnd);
   document.dispatchEvent(new Event("swapped"));
 }
 

@@ -13,7 +13,9 @@ async function show(tile) {
   const onward = new URLSearchParams(tile.querySelector(".similar")?.search);
   onward.delete("image");
   onward.set("part", "preview");
+  document.body.classList.add("busy");
   const content = (await fetchPage(`${base}/images/${id}?${onward}`).catch(say))?.getElementById("content");
+  document.body.classList.remove("busy");
   if (!content || id !== current) return;
   const overlay = tile.querySelector(".overlay")?.cloneNode(true);
   overlay?.setAttribute("preserveAspectRatio", "xMidYMid meet");

@@ -7,7 +7,8 @@ const here = () => location.pathname + location.search;
 let newest; // Aborts the request in flight, so that a stale reply never lands.
 let panelIsStale = false;
 let shown = here();
-let typing;
+let typing; // The timer that sends what is being typed.
+let words = ""; // Added, and not yet answered.
 
 const keyed = (selector, key) => all(selector).filter((element) => element.dataset.key === key);
 export const rowOf = (shape) => keyed(".choice", shape.dataset.key)[0];
@@ -37,7 +38,11 @@ export async function load(id, url, options = {}) {
 /** What the user has opened or moved is no part of the query, and stays as it is. */
 function keepTheView(page) {
   [document.title, panelIsStale] = [page.title, false];
-  byId("find-words").value = page.getElementById("find-words").value;
+  const box = document.activeElement;
+  if (box.id !== "find-words") byId("find-words").value = words ? "" : page.getElementById("find-words").value;
+  const isUnsent = box.id === "more-words" ? box.value.trim() !== words : typing && box.matches("#query input");
+  if (isUnsent) page.getElementById(box.id)?.setAttribute("value", box.value);
+  words = "";
   for (const [id, property] of [["adjust", "checked"], ["filters", "open"], ["brush", "value"]]) {
     if (byId("query") && byId(id) && page.getElementById(id)) page.getElementById(id)[property] = byId(id)[property];
   }
@@ -70,7 +75,7 @@ async function request(id, params) {
     notice.append(`${problem.message} `, again);
     byId("results")?.replaceChildren(...all("#results :is([name=like], [name=unlike]):checked").map(hidden), notice);
     if (problem instanceof SignedOut || !byId("results")) say(problem);
-    panelIsStale = true;
+    [panelIsStale, words] = [true, ""];
     return true;
   }
 }
@@ -92,8 +97,9 @@ export function remember(given, isStep) {
 
 /** `extra` fields go with this request alone. If they change the form, it is drawn anew. */
 export async function update({ isStep = false, extra = {}, redraws = false, scrolls = true } = {}) {
-  clearTimeout(typing);
+  typing = clearTimeout(typing);
   panelIsStale ||= redraws;
+  if (words ||= extra.q ?? "") extra.q = words;
   reflect();
   const params = fields();
   for (const [name, value] of Object.entries(extra)) params.set(name, value);
@@ -162,7 +168,7 @@ function toggle(box) {
 async function mark(box) {
   const next = box.closest("li")?.nextElementSibling?.dataset.id;
   const hadFocus = document.activeElement === box;
-  await update({ isStep: true, scrolls: false });
+  await update({ isStep: true, scrolls: new URLSearchParams(location.search).has("page") });
   if (hadFocus && !byId(box.id)) byId(`unlike-${next}`)?.focus({ preventScroll: true });
 }
 
@@ -171,14 +177,14 @@ function restore() {
   const params = new URLSearchParams(location.search);
   const upload = history.state?.analysis ?? sessionStorage.getItem(`upload ${params.get("upload")}`);
   if (upload) params.set("analysis", upload);
-  [shown, panelIsStale] = [here(), true];
+  [shown, panelIsStale, words] = [here(), true, ""];
   byId("brush")?.remove();
   request("main", params);
 }
 
 on("input", "input, select", (input) => {
   if (input.form?.id !== "query" || !input.name || ["q", "brush"].includes(input.name)) return;
-  clearTimeout(typing);
+  typing = clearTimeout(typing);
   if (input.closest(".chip")) toggle(input);
   else if (/like$/.test(input.name)) mark(input);
   else if (/text|search|number|date/.test(input.type)) typing = setTimeout(update, 300);
@@ -189,8 +195,9 @@ on("change", "#query [type=range]", () => remember(fields(), false));
 on("submit", "#query", (_, event) => {
   event.preventDefault();
   const { name, value } = event.submitter ?? {};
-  const words = byId("more-words")?.value.trim();
-  const extra = name ? { [name]: value } : words ? { q: words } : {};
+  const typed = byId("more-words")?.value.trim();
+  const extra = name ? { [name]: value } : typed ? { q: typed } : {};
+  words = "";
   update({ isStep: true, extra, redraws: "q" in extra || "clear" in extra });
 });
 on("click", "#clear-marks", () => (clearMarks(), update({ isStep: true })));

@@ -1,6 +1,6 @@
 // The picked pictures. Only their ids are kept, in this browser, and all its tabs share them.
-import { all, base, byId, fetchPage, on, say } from "./page.js";
-import { showInSheet } from "./sheet.js";
+import { all, base, byId, fetchPage, on, say, SignedOut } from "./page.js";
+import { sheet, showInSheet } from "./sheet.js";
 
 const KEY = `intarsia picked ${base}`;
 const MOST_NAMED = 5;
@@ -27,7 +27,10 @@ function pick(some, isPicked) {
 /** The server's account of the selection: its pictures, their paths, and what is out of reach. */
 async function review() {
   const body = new URLSearchParams({ picked: [...picked()].join(" ") });
-  return (await fetchPage(`${base}/selection`, { method: "POST", body })).getElementById("content");
+  const content = (await fetchPage(`${base}/selection`, { method: "POST", body })).getElementById("content");
+  // A public site would answer as it does to a visitor, without paths.
+  if (byId("download") && !content.hasAttribute("data-owner")) throw new SignedOut();
+  return content;
 }
 
 function missingIn(content) {
@@ -38,8 +41,8 @@ function missingIn(content) {
 
 async function download(button) {
   const missing = missingIn(await review());
-  say(missing.text);
-  if (missing.count === picked().size) return;
+  if (button.id === "download") say(missing.text);
+  if (button.id === "download" && missing.count === picked().size) return;
   const action = tray.action;
   tray.action = button.formAction;
   tray.submit();
@@ -60,16 +63,25 @@ async function copyPaths() {
   }
 }
 
+/** An unticked picture stays in the sheet, so that it can be ticked again. */
+async function recount() {
+  sheet.querySelector("h1").textContent = byId("picked").textContent;
+  const ids = localStorage.getItem(KEY);
+  const paths = ids ? (await review()).querySelector("#paths")?.value : "";
+  if (byId("paths") && ids === localStorage.getItem(KEY)) byId("paths").value = paths ?? "";
+}
+
 on("click", "[name=picked]", (box, { shiftKey }) => {
   const ids = boxes("main").map(({ value }) => value);
   const [from, to] = [ids.indexOf(anchor), ids.indexOf(box.value)].sort((a, b) => a - b);
   pick(shiftKey && from >= 0 ? ids.slice(from, to + 1) : [box.value], box.checked);
   anchor = box.value;
+  if (box.closest("#sheet .review")) recount().catch(say);
 });
 on("click", "#pick-all", () => pick(boxes("main").map(({ value }) => value), boxes("main").some((box) => !box.checked)));
 on("click", "#unpick", () => pick(picked(), false));
 on("click", "#copy-paths", () => copyPaths().catch(say));
-on("click", "#download", (button, event) => (event.preventDefault(), download(button).catch(say)));
+on("click", "#download, #table", (button, event) => (event.preventDefault(), download(button).catch(say)));
 on("click", "#review", (_, event) => {
   event.preventDefault();
   review().then((content) => showInSheet(content, "Picked pictures"), say);

@@ -9,6 +9,8 @@ export function showInSheet(content, label) {
   document.body.append(byId("toast"));
   sheet.replaceChildren(content);
   sheet.ariaLabel = label;
+  // With an entry of its own in the history, Back closes it.
+  if (!history.state?.sheet) history.pushState({ ...history.state, sheet: true }, "");
   if (!sheet.open) sheet.showModal();
   const again = byId(focused);
   (sheet.contains(again) && !again.disabled ? again : byId("close")).focus();
@@ -17,5 +19,15 @@ export function showInSheet(content, label) {
 
 on("click", "#sheet #close", () => sheet.close());
 sheet.addEventListener("click", ({ target }) => target === sheet && sheet.close());
-sheet.addEventListener("close", () => (document.body.append(byId("toast")), sheet.replaceChildren()));
+sheet.addEventListener("close", () => {
+  document.body.append(byId("toast"));
+  sheet.replaceChildren();
+  if (history.state?.sheet) history.back();
+});
+on("click", "#sheet a[href]:not([target], [download])", (link, event) => {
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  location.replace(link.href);
+});
 addEventListener("popstate", () => sheet.close());
+addEventListener("pageshow", () => sheet.close());

@@ -12,26 +12,37 @@ const clamp = (value) => Math.min(1, Math.max(0, value));
 /** Every paint in the order of painting, those that the server has yet to draw included. */
 const paints = () => [...chosen(":is([name=paint], [name=color])"), ...all("#query > .added")];
 const takeAway = (input) => (input.type === "hidden" ? input.remove() : (input.checked = false));
+const earlier = []; // The paints before each change, for Undo.
+const noteForUndo = () => earlier.push(paints().map(({ name, value }) => ({ name, value })));
+const put = (field) => byId("query").append(Object.assign(document.createElement("input"), { type: "hidden", className: "added", ...field }));
 const redraw = () => (clearMarks(), update({ isStep: true, redraws: true }));
 
 /** Adds a box, a paint or joined regions; the server draws it. */
-function add(name, ...parts) {
-  if (!hasRoom(1)) return;
+function add(name, parts, replaced = []) {
+  if (!hasRoom(1 - replaced.length)) return;
+  noteForUndo();
+  replaced.forEach(takeAway);
   const value = parts.map((part) => (typeof part === "number" ? +part.toFixed(3) : part)).join(",");
-  byId("query").append(Object.assign(document.createElement("input"), { type: "hidden", className: "added", name, value }));
+  put({ name, value });
   redraw();
 }
 
 /** A second click on one spot gives it another colour, or changes nothing. */
 function dab(x, y) {
   const color = byId("brush").value;
-  for (const input of paints()) {
-    const [own, ...place] = input.value.split(",");
-    if (place.length !== 2 || Math.hypot(place[0] - x, place[1] - y) > SAME_SPOT) continue;
-    if (own === color) return;
-    takeAway(input);
-  }
-  add("paint", color, x, y);
+  const under = paints().filter(({ value }) => {
+    const [, ...place] = value.split(",");
+    return place.length === 2 && Math.hypot(place[0] - x, place[1] - y) <= SAME_SPOT;
+  });
+  if (!under.some(({ value }) => value.startsWith(color))) add("paint", [color, x, y], under);
+}
+
+/** After a reload there is nothing to go back to, so the last paint goes. */
+function undo() {
+  const before = earlier.pop();
+  paints().slice(before ? 0 : -1).forEach(takeAway);
+  before?.forEach(put);
+  redraw();
 }
 
 function thickened([x0, y0, x1, y1]) {
@@ -66,8 +77,8 @@ on("pointerdown", "#stage", (stage, down) => {
     end();
     const box = boxTo(up);
     const sides = [box[2] - box[0], box[3] - box[1]];
-    if (isPainting) Math.max(...sides) > 2 * MIN_DRAG ? add("paint", byId("brush").value, ...thickened(box)) : dab(...trail[0]);
-    else if (Math.min(...sides) > MIN_DRAG) add("box", ...box);
+    if (isPainting) Math.max(...sides) > 2 * MIN_DRAG ? add("paint", [byId("brush").value, ...thickened(box)]) : dab(...trail[0]);
+    else if (Math.min(...sides) > MIN_DRAG) add("box", box);
     else rowOf(down.target)?.querySelector("input").click();
   });
 });
@@ -84,19 +95,19 @@ on("keydown", "#stage", (_, event) => {
 
 function showBrush() {
   for (const tint of all("[data-color]")) tint.ariaPressed = tint.dataset.color === byId("brush").value;
-  for (const button of all("#undo, #wipe")) button.disabled = !paints().length;
+  for (const button of all("#undo, #wipe")) button.disabled = !paints().length && !(button.id === "undo" && earlier.length);
 }
 
 on("click", "[data-color]", (tint) => ((byId("brush").value = tint.dataset.color), showBrush()));
 on("input", "#brush", showBrush);
-on("click", "#add-color", () => add("color", byId("brush").value));
-on("click", "#undo", () => (paints().slice(-1).forEach(takeAway), redraw()));
-on("click", "#wipe", () => (paints().forEach(takeAway), redraw()));
+on("click", "#add-color", () => add("color", [byId("brush").value]));
+on("click", "#undo", undo);
+on("click", "#wipe", () => (noteForUndo(), paints().forEach(takeAway), redraw()));
 on("click", "#join", () => {
   const picked = all(".choice:not(:has(.not :checked)) [name=at]:checked");
   if (picked.length < 2) return say("Select two or more regions to join them.");
-  picked.forEach(takeAway);
-  add("join", ...picked.map((box) => box.value));
+  add("join", picked.map((box) => box.value), picked);
 });
+addEventListener("popstate", () => earlier.splice(0));
 document.addEventListener("swapped", showBrush);
 showBrush();

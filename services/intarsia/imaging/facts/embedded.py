@@ -45,6 +45,10 @@ def blocks_of(image: Any) -> Blocks:
         _add_exif(blocks, image.getexif())
     blocks.xmp = _as_bytes(info.get("xmp")) or blocks.xmp
     blocks.iptc = _as_bytes(info.get("photoshop", _NONE).get(_IPTC_RESOURCE)) or blocks.iptc
+    with contextlib.suppress(KeyError, ValueError, IndexError):
+        # In a PNG: a name, a length and hex digits, perhaps of a Photoshop resource around it.
+        packed = bytes.fromhex(info["Raw profile type iptc"].split(None, 2)[2])
+        blocks.iptc = packed[packed.index(b"\x1c\2") :]
     blocks.texts = {name: info[key] for key, name in _PNG_TEXTS.items() if key in info}
     return blocks
 

@@ -9,11 +9,8 @@ from PIL import Image
 
 from intarsia.domain.features import Array
 from intarsia.imaging.facts.embedded import Blocks
-from intarsia.imaging.normalise import STRIP_PIXELS, Box
+from intarsia.imaging.normalise import STRIP_PIXELS, Box, white_among
 from intarsia.imaging.signals import Signal
-
-# A float picture has no fixed range: its white is the least of these that about holds it.
-_USUAL_WHITES = 1.0, 255.0, 65535.0
 
 
 class Reading(NamedTuple):
@@ -43,8 +40,7 @@ def picture_of(samples: Array, mode: str, white: float | None = None) -> Image.I
     if white is None and samples.dtype.kind in "bu" and samples.dtype.itemsize <= 2:
         white = 1 if samples.dtype.kind == "b" else np.iinfo(samples.dtype).max
     elif white is None:
-        brightest = float(np.max(samples, where=np.isfinite(samples), initial=0))
-        white = next((top for top in _USUAL_WHITES if brightest <= top * 1.5), brightest)
+        white = white_among(samples)
     height, width = samples.shape[:2]
     picture, rows = Image.new(mode, (width, height), None), max(1, STRIP_PIXELS // 4 // width)
     for top in range(0, height, rows):

@@ -8,6 +8,7 @@ from psd_tools import PSDImage
 from intarsia.imaging.facts import embedded
 from intarsia.imaging.formats import UnsupportedFile
 from intarsia.imaging.readers.frame import Frame, Reading
+from intarsia.imaging.signals import LINEAR, Signal
 
 _IPTC, _PROFILE, _EXIF, _XMP = 1028, 1039, 1058, 1060
 
@@ -27,4 +28,4 @@ def read(reading: Reading) -> Frame:
     held = document.image_resources.get_data
     image.info["icc_profile"] = held(_PROFILE)
     blocks = embedded.blocks_in(held(_EXIF) or b"", held(_XMP) or b"", held(_IPTC) or b"")
-    return Frame(image, image.size, blocks)
+    return Frame(image, image.size, blocks, signal=Signal(1, LINEAR) if bits == 32 else None)

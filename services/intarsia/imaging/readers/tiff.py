@@ -18,6 +18,7 @@ _WHITE_IS_ZERO, _PALETTE, _LAB, _SENSOR = 0, 3, 8, (32803, 34892)
 # By photometric interpretation: the mode of its colour samples.
 _MODES = {0: "L", 1: "L", 2: "RGB", _PALETTE: "RGB", 5: "CMYK", 6: "RGB", _LAB: "LAB"}
 _PREMULTIPLIED, _STRAIGHT = 1, 2
+_UNSIGNED = 1
 _SENSOR_BITS = 8, 10, 12, 14
 # The brightest that 14 bits look when they are read as 16.
 _DIM = 64
@@ -35,7 +36,7 @@ def read(reading: Reading) -> Frame:
     try:
         tags = pillow.opened(reading.file, "tiff").tag_v2  # type: ignore[attr-defined]
         bits = max(tags.get(_Tag.BitsPerSample, (1,)))
-        if bits <= 8 or tags.get(_Tag.PlanarConfiguration) != 2:
+        if _suits_pillow(tags, bits):
             frame = pillow.read(reading)
             if bits != 16 or not _is_dim(frame.image):
                 return frame
@@ -45,6 +46,12 @@ def read(reading: Reading) -> Frame:
     except Exception:  # Pillow has a dozen ways to say that it cannot.
         pass
     return _by_tifffile(reading)
+
+
+def _suits_pillow(tags: Any, bits: int) -> bool:
+    if tags.get(_Tag.PlanarConfiguration) == 2 and tags.get(_Tag.SamplesPerPixel, 1) > 1:
+        return bits <= 8 and tags.get(_Tag.PhotometricInterpretation) != _LAB
+    return bits <= 16 and set(tags.get(_Tag.SampleFormat, ())) <= {_UNSIGNED}
 
 
 def _is_dim(image: Image.Image) -> bool:
@@ -82,6 +89,11 @@ def _by_tifffile(reading: Reading) -> Frame:
 def _picture(page: Any, samples: Array, mode: str) -> Image.Image:
     if page.photometric == _PALETTE:
         return picture_of(page.colormap.T[samples[..., 0]], mode)
+    if mode == "LAB" and samples.dtype.kind == "f":
+        levels = np.nan_to_num(samples[..., :3] * np.array([2.55, 1, 1], np.float32)).round()
+        return picture_of(
+            levels.clip([0, -128, -128], [255, 127, 127]).astype("i2").astype("u1"), mode
+        )
     if mode == "LAB":
         # Each sample's top byte is what the 8-bit form holds.
         return picture_of((samples[..., :3] >> page.bitspersample - 8).astype(np.uint8), mode)
@@ -99,9 +111,10 @@ def _picture(page: Any, samples: Array, mode: str) -> Image.Image:
 
 def _white(page: Any, samples: Array) -> float | None:
     """Cameras and scanners put 10, 12 or 14 bits into 16, and seldom say so."""
-    if samples.dtype.kind != "u" or page.bitspersample > 16:
+    if samples.dtype.kind not in "ui" or page.bitspersample > 16:
         return None
-    full, brightest = 2.0 ** int(page.bitspersample) - 1, int(samples.max())
+    bits = int(page.bitspersample) - (samples.dtype.kind == "i")
+    full, brightest = 2.0**bits - 1, int(samples.max())
     if page.bitspersample < 16:
         return full
     stated = np.max(page.tags.valueof(_Tag.MaxSampleValue, 0))

@@ -14,11 +14,12 @@ from intarsia.errors import NotFound, require, require_range
 from intarsia.matching.collection import activity, exporting, items, page_tokens, recipes
 from intarsia.matching.collection.folding import Folding
 from intarsia.matching.collection.importing import Import
+from intarsia.matching.collection.meeting import put_meeting_first
 from intarsia.matching.collection.moving import Mover
 from intarsia.matching.collection.removals import Removals
 from intarsia.matching.collection.sources import Sources
 from intarsia.matching.collection.vectors import list_vectors
-from intarsia.matching.collection.vocabulary import Vocabulary, put_meeting_first
+from intarsia.matching.collection.vocabulary import Vocabulary
 from intarsia.matching.stores import ledger
 from intarsia.matching.stores.base import FORMAT_VERSION, RecipeBook, Store, end_of_prefix
 from intarsia.matching.stores.facts import Conditions
@@ -86,7 +87,7 @@ class CollectionCalls:
         images = [image for image in images[:size] if image.id not in folded]
         self._sources.mark_images(images)
         for image in images:
-            put_meeting_first(self._store, image, conditions.clauses)
+            put_meeting_first(self._store, image, conditions)
         total = self._store.count_meeting(conditions) if request.with_total else None
         return pb.ListImagesResponse(images=images, next_page_token=token, total=total)
 
@@ -176,6 +177,7 @@ class CollectionCalls:
             if request.undo:
                 self._removals.restore_images(removed)
                 return pb.Removed()
+            items.require_none_on(self._store, ids)
             return self._counted(self._removals.remove_images(ids))
 
     def remove_files(self, request: pb.Removal) -> pb.Removed:

@@ -15,6 +15,7 @@ from intarsia.v1.matching_pb2 import Verdict
 
 # The number of verdicts may stay the same while they change.
 _REMEMBERED_SECONDS = 30
+_DAY_SECONDS = 86_400
 
 
 class Folding:
@@ -27,12 +28,9 @@ class Folding:
     def second_of_shots(self, images: Iterable[Image], conditions: Conditions) -> set[str]:
         """The ids of the RAWs whose JPEGs are there."""
         raws = (image for image in images if image.format == RAW)
-        twins = {twin_of(at): image.id for image in raws for at in image.locations if at.twin}
-        if not twins:
-            return set()
-        held = {place: found[0] for place, found in self._store.holders(list(twins)).items()}
-        there = self._meeting(held.values(), conditions)
-        return {twins[place] for place, image_id in held.items() if image_id in there}
+        pairs = self._shots(raws)
+        there = self._meeting([twin for _, twin in pairs], conditions) if pairs else ()
+        return {raw for raw, twin in pairs if twin in there}
 
     def lesser_copies(
         self, images: Sequence[Image], conditions: Conditions
@@ -51,10 +49,19 @@ class Folding:
     def same_picture(self, image_id: str) -> set[str]:
         """An image, the other file of its shot, and its known copies."""
         images = (stored.image for stored in self._store.read([image_id]).values())
-        twins = [twin_of(at) for image in images for at in image.locations if at.twin]
-        shot = {image_id, *(found[0] for found in self._store.holders(twins).values())}
+        shot = {image_id, *(twin for _, twin in self._shots(images))}
         known = self._groups()
         return {other for each in shot for other in known.get(each, [each])}
+
+    def _shots(self, images: Iterable[Image]) -> list[tuple[str, str]]:
+        """Each one's id with its twin's, unless two cameras' counters only happened to agree."""
+        twins = {twin_of(at): image for image in images for at in image.locations if at.twin}
+        if not twins:
+            return []
+        held = {place: found[0] for place, found in self._store.holders(list(twins)).items()}
+        stored = self._store.read(list(held.values()))
+        pairs = ((twins[place], stored[i].image) for place, i in held.items() if i in stored)
+        return [(one.id, other.id) for one, other in pairs if not _are_days_apart(one, other)]
 
     def _meeting(self, image_ids: Collection[str], conditions: Conditions) -> set[str]:
         wanted = [i for i in image_ids if i in (conditions.ids or [i])]
@@ -84,3 +91,8 @@ class Folding:
         groups = {image_id: group for group in by_best.values() for image_id in group}
         self._remembered = now, time.monotonic() + _REMEMBERED_SECONDS, groups
         return groups
+
+
+def _are_days_apart(one: Image, other: Image) -> bool:
+    first, second = one.facts.taken.seconds, other.facts.taken.seconds
+    return bool(first and second) and abs(first - second) > _DAY_SECONDS

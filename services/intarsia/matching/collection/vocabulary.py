@@ -5,13 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from intarsia.domain import fields
-from intarsia.domain.limits import MAX_LOCATIONS_SHOWN
 from intarsia.domain.locations import is_web_url
 from intarsia.errors import InvalidArgument, require
 from intarsia.matching.stores import terms
-from intarsia.matching.stores.base import Store, all_locations
+from intarsia.matching.stores.base import Store
 from intarsia.matching.stores.terms import Clause
-from intarsia.v1.collection_pb2 import Field, Image, ListFieldsResponse, Location, Tally
+from intarsia.v1.collection_pb2 import Field, ListFieldsResponse, Tally
 
 _MOST_NAMES, _MOST_FIELDS, _MOST_TEXTS, _MOST_FOLDERS, _MOST_NAMED = 10_000, 200, 20, 500, 40
 # An answer that took longer than this to make is kept for so many times as long.
@@ -83,20 +82,5 @@ class Vocabulary:
         return [Tally(text=text, count=count) for text, count in counts.most_common(_MOST_TEXTS)]
 
 
-def put_meeting_first(store: Store, image: Image, clauses: Sequence[Clause]) -> Sequence[Location]:
-    """Order an image's locations so, and return those that meet the clauses."""
-    if not clauses or image.location_count < 2:
-        return image.locations
-    meeting, others = list[Location](), list[Location]()
-    for location in all_locations(store, image):
-        held = terms.terms_of(fields.at(location, image))
-        (meeting if all(clause.holds(held) for clause in clauses) else others).append(location)
-    ordered = Image(locations=[*meeting, *others][:MAX_LOCATIONS_SHOWN])
-    image.ClearField("locations")
-    image.MergeFrom(ordered)
-    return image.locations[: len(meeting)]
-
-
 def _suits(clause: Clause, kinds: dict[str, list[str]]) -> bool:
-    held = kinds.get(clause.field, [])
-    return bool(set(held) & set(clause.kinds) if clause.kinds else held)
+    return not set(clause.kinds).isdisjoint(kinds.get(clause.field, ()))

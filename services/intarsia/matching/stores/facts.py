@@ -133,6 +133,8 @@ def separate_files(image: Image) -> list[Location]:
 
 def searchable(location: Location, image: Image) -> Searchable:
     address = _plain(location.address)
+    if location.item and _URL.match(address):
+        address = address.partition("?")[0]  # It may be signed.
     host, path = "", address
     if _URL.match(path):
         try:

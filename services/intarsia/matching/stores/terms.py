@@ -26,6 +26,7 @@ _MOST_SHOWN = 80
 _DATE = re.compile(r"\d{4}-\d\d(-|$)")
 _NUMBER = re.compile(r"[-+]?(\d+[.]?\d*|[.]\d+|\d+,\d\d?)(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 _EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_YEARS = [(datetime(year, 1, 1, tzinfo=UTC) - _EPOCH) // _TICK for year in (1, 9999)]
 
 # A term's name, and its least and greatest key.
 Span = tuple[str, int, int]
@@ -44,8 +45,8 @@ class Clause(NamedTuple):
 
     field: str
     spans: tuple[Span, ...]
-    # For a range: the kinds of value that its bounds can be.
-    kinds: tuple[str, ...] = ()
+    # The kinds that its bounds, or else its values, can be.
+    kinds: tuple[str, ...]
 
     def holds(self, terms: Sequence[Term]) -> bool:
         return any(
@@ -84,7 +85,16 @@ def clause_of(condition: Condition) -> Clause:
         for kind, first, last in equal or [(kind, LOWEST, HIGHEST) for kind in limits]
         if kind in limits
     ]
-    return Clause(name, tuple(spans), tuple(limits) if bounds else ())
+    kinds = tuple(limits) if bounds else tuple(dict.fromkeys(kind for kind, _, _ in equal))
+    if kinds == (DATE,) and not equal:
+        spans.append((name_for(NUMBER, name), *_years_begun(*limits[DATE])))
+    return Clause(name, tuple(spans), kinds)
+
+
+def _years_begun(first: int, last: int) -> tuple[int, int]:
+    """A bare year among dates is held as a number. It counts as its first day."""
+    before, end = (_EPOCH + min(max(t, _YEARS[0]), _YEARS[1]) * _TICK for t in (first - 1, last))
+    return _number_key(before.year + 1), _number_key(end.year)
 
 
 def _term(field: str, value: Scalar) -> Term:

@@ -88,7 +88,7 @@ def _companions(names: list[bytes]) -> Iterator[tuple[bytes, Companions]]:
             xmps[stem] = name
         elif suffix == b".json":
             base, number = _unnumbered(stem)
-            takeouts[_SUPPLEMENT.sub(b"", base) + number] = name
+            takeouts[base + number] = takeouts[_SUPPLEMENT.sub(b"", base) + number] = name
         elif suffix in _RAWS or suffix in _DEVELOPED or formats.has_picture_suffix(shown(lower)):
             pictures.append((name, lower, stem, suffix))
             kind = raws if suffix in _RAWS else developed if suffix in _DEVELOPED else {}

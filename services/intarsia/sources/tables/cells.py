@@ -27,7 +27,11 @@ _NUMBERS = {
     )
     for name, own, other in (("point", ".", ","), ("comma", ",", "."))
 }
-_CODE = re.compile(r"0\d+|\d{16,}|\+\d{8,}")
+# The last two are museums' numbers, such as 1998.1.2.
+_CODE = re.compile(r"0\d+|\d{16,}|\+\d{8,}|\d{4}\.(\d|\d{3,})\.\d+|\d{4}\.\d+\.(\d|\d{3,})")
+_OF_A_YEAR = re.compile(r"(?:1[89]|20)\d\d\.(\d+)")
+_NO_NUMBER = re.compile(r"\d+[eE]\d+|\d{4}\s*-|\(\d{4}\)")
+_THOUSANDS = re.compile(r"\.\d{3}\b")
 _DATED = re.compile(
     r"(.{6,20}?)(?:,?[T ]+(\d\d?):(\d\d)(?::(\d\d))?(?: ?([ap])m)?)?", re.IGNORECASE
 )
@@ -64,8 +68,8 @@ def typed(
         proven = {way for found in readings.values() if len(found) == 1 for way in found}
         for name, found in readings.items():
             # Where commas part the cells, a point in a number is a decimal one.
-            has_commas = any("," in cell for cell in columns[name].values())
-            usual = {"point"} if delimiter == "," and not has_commas else set()
+            is_plain = not any(map(_may_have_thousands, columns[name].values()))
+            usual = {"point"} if delimiter == "," and is_plain else set()
             way = _chosen(name, columns[name], kind, found, proven or usual)
             texts.add(name)
             values[name] = _with(found[way], name, columns[name], remark)
@@ -77,7 +81,7 @@ def typed(
 def _readings(column: Column, kind: _Kind, given: str | None) -> dict[str, dict[str, Scalar]]:
     """By each way that reads the most cells, and at least half: the value of each cell's text."""
     cells = {cell for cell in column.values() if cell.lower() not in _NOTHING}
-    if not cells or any(map(_CODE.fullmatch, cells)):
+    if not cells or any(map(_CODE.fullmatch, cells)) or _count_within_years(cells):
         return {}
     found = {}
     for way in [given] if given else kind.ways:
@@ -85,6 +89,17 @@ def _readings(column: Column, kind: _Kind, given: str | None) -> dict[str, dict[
         found[way] = {cell: value for cell, value in read if value is not None}
     most = max(map(len, found.values()))
     return {way: own for way, own in found.items() if len(own) == most and 2 * most >= len(cells)}
+
+
+def _may_have_thousands(cell: str) -> bool:
+    return "," in cell or bool(_THOUSANDS.search(cell) and re.search(_UNIT, cell, re.IGNORECASE))
+
+
+def _count_within_years(cells: set[str]) -> bool:
+    """Whether they are like 1998.1 and 1998.10, which as numbers would be one."""
+    counts = [found[1] for cell in cells if (found := _OF_A_YEAR.fullmatch(cell))]
+    is_uneven = len(counts) == len(cells) and len(set(map(len, counts))) > 1
+    return is_uneven and any(count[1:].endswith("0") for count in counts)
 
 
 def _chosen(
@@ -130,8 +145,8 @@ def _number(way: str, cell: str) -> Scalar | None:
     found = wrapped and _NUMBERS[way].fullmatch(wrapped[3])
     if not (wrapped and found and (found["whole"] or found["part"])):
         return None
-    # Without a fraction, `12E3` is likelier a code.
-    if (wrapped[1] == "(") != (wrapped[4] == ")") or re.fullmatch(r"\d+[eE]\d+", cell):
+    # `12E3` is likelier a code, and `1920-` or `(1940)` a year than a debt.
+    if (wrapped[1] == "(") != (wrapped[4] == ")") or _NO_NUMBER.fullmatch(cell):
         return None
     whole = re.sub(r"\D", "", found["whole"])
     value = float(f"{whole or 0}.{found['part'] or 0}{found['power'] or ''}")

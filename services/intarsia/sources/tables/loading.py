@@ -57,6 +57,7 @@ class Load:
 
     def run(self, job: Job, fetching: CrawlRules, originals: Originals) -> TableReport:
         files = list(filter(None, map(self._file_for, self._rows)))
+        self._refuse_clash(file.location for file in files)
         folders = {os.path.dirname(os.fsencode(file.path)) for file in files if file.path}
         own = os.fsencode(self._folder)
         originals.remember({own if is_within(folder, own) else folder for folder in folders})
@@ -90,6 +91,20 @@ class Load:
             return File(location, path)
         self.report.unchanged += before == stamp
         return None if before == stamp else File(location, image_id=image_id)
+
+    def _refuse_clash(self, sent: Iterable[Location]) -> None:
+        """A table that has moved keeps some rows as they were. Two that count from 1 keep none."""
+        shared = {
+            at.item: (before, RowStamp.of(at.stamp))
+            for at in sent
+            if (before := self._known.get(at.item, (RowStamp(),))[0]).table not in ("", self._table)
+        }
+        is_kin = any(a.picture == b.picture or a.fields == b.fields for a, b in shared.values())
+        if shared and not (is_kin or self._rules.replace):
+            raise InvalidArgument(
+                f"FILE: another table has {len(shared):,} of its ids, such as {min(shared)!r}, for "
+                "other pictures and fields; give each table ids of its own, or --replace"
+            )
 
     def _address(self, image: str) -> str:
         if is_web_url(image):

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -15,7 +16,9 @@ import orjson
 
 from intarsia.domain import fields
 from intarsia.domain.limits import MAX_FIELDS, MAX_TABLE_BYTES
+from intarsia.domain.locations import is_web_url
 from intarsia.errors import InvalidArgument, require
+from intarsia.imaging.formats import has_picture_suffix
 from intarsia.sources.tables import cells
 from intarsia.sources.tables.rules import TableRules
 
@@ -65,7 +68,9 @@ def _text_of(path: Path, encoding: str | None, remark: Callable[[str], None]) ->
     )
     require(not data.startswith(_WORKBOOKS), "FILE", "is a workbook; save it as CSV")
     tried = [encoding] if encoding else _ENCODINGS
-    best = charset_normalizer.from_bytes(data, cp_isolation=tried, threshold=1).best()
+    fits = charset_normalizer.from_bytes(data, cp_isolation=tried, threshold=math.inf)
+    # In our order, since the library takes a column of prices in € for garbage.
+    best = next((fit for name in _ENCODINGS for fit in fits if fit.encoding == name), fits.best())
     if best is None:
         raise InvalidArgument(f"FILE: is no text in {' or '.join(tried)}; name its --encoding")
     if best.encoding == _ENCODINGS[-1] and not (encoding or data.isascii()):
@@ -96,8 +101,13 @@ def _csv_rows(text: str, rules: TableRules) -> tuple[list[Row], str]:
     delimiter, header_line, names = _header(text[:_HEAD_CHARACTERS], keys)
     for name in map(_name_of, (*rules.text_columns, *rules.list_columns)):
         require(name in names, "FILE", f"has no column {name!r}; it has {', '.join(names)}")
-    rows = []
-    for line, record in _records(text, delimiter):
+    rows, column = [], names.index(keys[1])
+
+    def names_a_picture(line: str) -> bool:
+        own = [cell.strip('" \r\n') for cell in line.split(delimiter)[column:]]
+        return bool(own) and (has_picture_suffix(own[0]) or is_web_url(own[0]))
+
+    for line, record in _records(text, delimiter, names_a_picture):
         if line <= header_line or record == [] or (record and list(map(_name_of, record)) == names):
             continue
         if record is None:
@@ -106,10 +116,9 @@ def _csv_rows(text: str, rules: TableRules) -> tuple[list[Row], str]:
         own = {name: cell for name, cell in zip(names, record, strict=False) if name and cell}
         rows.append(row := Row(line, own.pop(keys[0], ""), own.pop(keys[1], ""), own))
         if len(record) > len(names):
-            row.values, row.problem = (
-                {},
-                f"has {len(record)} cells, where the header has {len(names)}",
-            )
+            # Its cells have shifted, so what stands for its id may be none.
+            row.id, row.values = "", {}
+            row.problem = f"has {len(record)} cells, where the header has {len(names)}"
     return rows, delimiter
 
 
@@ -148,7 +157,9 @@ def _header(head: str, keys: tuple[str, str]) -> tuple[str, int, list[str]]:
     )
 
 
-def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str] | None]]:
+def _records(
+    text: str, delimiter: str, is_row: Callable[[str], bool] = lambda line: False
+) -> Iterator[tuple[int, list[str] | None]]:
     """Each row's first line, and its cells up to the last that is filled; None if it is broken."""
     lines = io.StringIO(text, newline=None).readlines()
     start = 0
@@ -158,6 +169,9 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str] | None]
         first = start
         try:
             for record in reader:
+                own = lines[start : first + reader.line_num]
+                if len(own) > 1 and is_row(own[0]) and any(map(is_row, own[1:])):
+                    raise csv.Error("two stray quotation marks make one cell of whole rows")
                 record = list(map(_cell, record))
                 while record and not record[-1]:
                     record.pop()

@@ -22,6 +22,8 @@ class TableRules:
     name: str | None = None
     # Delete the items whose rows have gone from the table.
     prune: bool = False
+    # Take over ids that another table gave to quite different items.
+    replace: bool = False
     # Fetch pictures again though their URLs are unchanged.
     refetch: bool = False
 

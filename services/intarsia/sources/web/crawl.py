@@ -101,6 +101,7 @@ class _Round:
     async def run(self, starts: list[URL], kind: str) -> Report:
         frontier, rules = self._frontier, self._rules
         starts = self._register(starts)
+        self._harvest.has_pages = kind == PAGE
         if self._has_new_exclusions:
             frontier.restart()
         with frontier.step():
@@ -206,11 +207,11 @@ class _Round:
             if target.kind == PAGE and reply.status in (200, revisits.NOT_MODIFIED):
                 self._harvest.note_alive(target.source)
             if reply.status == 200:
-                sessions = self._web.session_ids(reply.url)
-                contents = await asyncio.to_thread(_parsed, target, reply, sessions)
+                contents = await asyncio.to_thread(_parsed, target, reply)
                 return revisits.validators_of(reply), contents
             if reply.status != revisits.NOT_MODIFIED:
-                before = ([], Contents(is_answer=True)) if reply.status in revisits.GONE else before
+                if reply.status in revisits.GONE:
+                    before = [], Contents(is_answer=True, is_gone=True)
                 raise FetchError(f"answers HTTP {reply.status}")
         except HostLeft as problem:
             self._report.warn(f"{problem}; nothing of it was removed")
@@ -250,7 +251,8 @@ class _Round:
 
     async def _look_at(self, page: Target) -> Contents:
         """What a page offers now, as far as this crawl may know."""
-        if self._frontier.has(PAGE, page.url):
+        # What it offered in an earlier round may have been an outage's notice.
+        if self._frontier.is_fresh(PAGE, page.url):
             return (self._frontier.recall(PAGE, page.url) or ([], Contents()))[1]
         is_ours = page.url and self._rules.depth and self._is_ours(URL(page.url, encoded=True))
         return (await self._contents(page))[1] if is_ours else Contents()
@@ -283,7 +285,7 @@ def _is_xml(media_type: str) -> bool:
     return media_type.endswith(("/xml", "/rss+xml", "/atom+xml"))
 
 
-def _parsed(target: Target, reply: Reply, session_ids: set[str]) -> Contents:
+def _parsed(target: Target, reply: Reply) -> Contents:
     if target.kind == STYLE:
         return pages.read_style(reply.url, reply.data().decode("utf-8-sig", "replace"))
     if target.kind == SITEMAP or _is_xml(reply.media_type):
@@ -293,4 +295,4 @@ def _parsed(target: Target, reply: Reply, session_ids: set[str]) -> Contents:
         return Contents(images=[(target.url, target.page, "")], is_answer=True)
     robots = reply.headers.getall("X-Robots-Tag", ())
     content_type = reply.headers.get("Content-Type", "")
-    return pages.read_page(reply.url, reply.data(), content_type, robots, session_ids)
+    return pages.read_page(reply.url, reply.data(), content_type, robots, reply.session_ids)

@@ -64,6 +64,8 @@ class Reply:
     headers: CIMultiDictProxy[str]
     media_type: str
     body: IO[bytes] | None = None
+    # The values of the site's cookies that are long enough to be its names for this crawl.
+    session_ids: Collection[str] = ()
 
     def data(self) -> bytes:
         if not self.body:
@@ -113,6 +115,11 @@ class Fetcher:
                 url, headers=headers, allow_redirects=False, proxy=proxy
             ) as response:
                 reply = Reply(url, response.status, response.headers, response.content_type)
+                # Its own too, since another reply may have replaced them in the jar.
+                cookies = *response.cookies.values(), *self._cookies.filter_cookies(url).values()
+                reply.session_ids = {
+                    c.value for c in cookies if len(c.value) >= _SHORTEST_SESSION_ID
+                }
                 if reply.status == 200 and wanted.reads(reply.media_type):
                     reply.body = await _read(response, wanted)
                 return reply
@@ -124,11 +131,6 @@ class Fetcher:
             if isinstance(error, aiohttp.ClientHttpProxyError | aiohttp.ClientProxyConnectionError):
                 raise FetchError("the proxy does not let it through") from None
             raise FetchError(without_login(str(error)) or type(error).__name__) from None
-
-    def session_ids(self, url: URL) -> set[str]:
-        """The values of a site's cookies that are long enough to be its names for this crawl."""
-        values = (cookie.value for cookie in self._cookies.filter_cookies(url).values())
-        return {value for value in values if len(value) >= _SHORTEST_SESSION_ID}
 
 
 async def following(url: URL, get: Callable[[URL], Awaitable[Reply]]) -> Reply:

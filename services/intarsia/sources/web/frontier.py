@@ -133,6 +133,14 @@ class Frontier:
         sql = "SELECT 1 FROM queue WHERE kind = ? AND url = ?"
         return bool(self._db.execute(sql, (kind, url)).fetchone())
 
+    def is_fresh(self, kind: str, url: str) -> bool:
+        """Whether it was read in this round."""
+        sql = "SELECT 1 FROM queue WHERE kind = ? AND url = ? AND done = ?"
+        return bool(self._db.execute(sql, (kind, url, self.round)).fetchone())
+
+    def has_any(self, kind: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM queue WHERE kind = ?", (kind,)).fetchone())
+
     def remember(self, kind: str, url: str, validators: list[str], contents: Contents) -> None:
         values = orjson.dumps(validators), orjson.dumps(dataclasses.asdict(contents))
         self._db.execute("REPLACE INTO memory VALUES (?, ?, ?, ?)", (kind, url, *values))

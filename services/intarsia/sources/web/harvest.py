@@ -49,6 +49,8 @@ class Harvest:
         self.known: dict[tuple[str, str], tuple[str, str]] = {}
         # The URLs of those that their pages no longer show.
         self.dropped: set[str] = set()
+        # Where pages are read, only one of those shows that a site is up.
+        self.has_pages = False
         self._failed: set[tuple[str, str]] = set()
 
     def load(self, source: str) -> None:
@@ -157,7 +159,7 @@ class Harvest:
             if not (image_id or is_picture):
                 self._leave(location, IndexResponse.OUTCOME_FAILED, f"answers HTTP {reply.status}")
             return None
-        if is_picture:
+        if is_picture and not self.has_pages:
             self.note_alive(target.source)
         if reply.status != revisits.NOT_MODIFIED:
             return await self._downloaded(target, location, reply, image_id)

@@ -7,8 +7,10 @@ from collections.abc import Awaitable, Callable
 from yarl import URL
 
 from intarsia.domain.batches import batched
+from intarsia.domain.sources import site_id
+from intarsia.sources.web import urls
 from intarsia.sources.web.fetcher import FetchError, Wanted
-from intarsia.sources.web.frontier import ALIVE, GONE, IMAGE, PAGE, SHUNNED, Frontier, Target
+from intarsia.sources.web.frontier import ALIVE, GONE, IMAGE, PAGE, SHUNNED, STYLE, Frontier, Target
 from intarsia.sources.web.harvest import Harvest
 from intarsia.sources.web.pages import Contents
 from intarsia.sources.web.politeness import PoliteFetcher
@@ -45,21 +47,32 @@ class Leaving:
                 await harvest.forget(target)
             elif is_complete:
                 by_page.setdefault(Target(PAGE, shown_on, target.source, 1), []).append(target)
+        looks, dropped, shows_any = set[object](), set[str](), frontier.has_any(IMAGE)
         for pages in batched(by_page, _AT_ONCE):
             every = await asyncio.gather(*map(self._look_at, pages))
             with frontier.step():
                 for page, contents in zip(pages, every, strict=True):
-                    shown = {url for url, _, _ in contents.images}
-                    # Its style sheets were not read, unless the crawl came by.
-                    is_whole = contents.is_answer and (
-                        not contents.styles or frontier.has(PAGE, page.url)
-                    )
-                    harvest.dropped.update(
-                        t.url for t in by_page[page] if is_whole and t.url not in shown
-                    )
-                    frontier.add(
-                        t for t in by_page[page] if self._is_wanted(URL(t.url, encoded=True))
-                    )
+                    shown, own = frozenset(url for url, _, _ in contents.images), by_page[page]
+                    looks.add(page if contents.is_gone else (contents.title, shown))
+                    if self._is_whole(page, contents):
+                        dropped.update(t.url for t in own if t.url not in shown)
+                    frontier.add(t for t in own if self._is_wanted(URL(t.url, encoded=True)))
+        is_notice = len(looks) == 1 and (len(by_page) > 1 or not shows_any)
+        if is_notice and 2 * len(dropped) > len(harvest.known) and looks.isdisjoint(by_page):
+            self._report.warn("its pages show a notice in place of its pictures; none was removed")
+        else:
+            harvest.dropped |= dropped
+
+    def _is_whole(self, page: Target, contents: Contents) -> bool:
+        """Whether the page was read, and its site's style sheets, which may hold backgrounds."""
+        sheets, frontier = list(contents.styles), self._frontier
+        for sheet in sheets:
+            read = frontier.has(STYLE, sheet) and frontier.recall(STYLE, sheet)
+            if read and read[1].is_answer:
+                sheets += (other for other in read[1].styles if other not in sheets)
+            elif site_id(urls.site_of(URL(sheet, encoded=True))) == page.source:
+                return False
+        return contents.is_answer
 
     async def settle_gone(self, origins: dict[str, URL]) -> None:
         """Pictures that answered 404, or that their page has dropped, leave if their site is up."""

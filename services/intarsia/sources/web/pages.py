@@ -41,6 +41,8 @@ class Contents:
     styles: list[str] = field(default_factory=list)
     # False for what stands in where nothing could be read.
     is_answer: bool = False
+    # It answered 404 or 410.
+    is_gone: bool = False
     # Each picture's URL, its page's URL, and its alternative text.
     images: list[tuple[str, str, str]] = field(default_factory=list)
 
@@ -195,9 +197,10 @@ class _PageEvents:
 
     def _backgrounds(self, attributes: Mapping[str, str]) -> None:
         if len(self.references) < MAX_REFERENCES:
-            inline = (text for text, _ in styles.references(attributes.get("style", "")))
-            lazy = (attributes.get(name, "") for name in _BACKGROUNDS)
-            found = (*inline, *filter(has_picture_suffix, lazy))
+            lazy = [attributes[name] for name in _BACKGROUNDS if name in attributes]
+            css = ";background:".join([attributes.get("style", ""), *lazy])
+            inline = (text for text, _ in styles.references(css))
+            found = (*inline, *(text for text in lazy if has_picture_suffix(text)))
             self.references += (
                 (text, False, "") for text in found if _is_real(text) and text[0] != "#"
             )

@@ -74,7 +74,6 @@ class PoliteFetcher:
 
     def __init__(self, fetcher: Fetcher, delay: float, connections: int) -> None:
         self._fetcher, self._delay, self._connections = fetcher, delay, connections
-        self.session_ids = fetcher.session_ids
         self._hosts: dict[str, _Host] = {}
         self._robots: dict[str, tuple[float, asyncio.Task[Protego]]] = {}
 

@@ -1,16 +1,19 @@
 """Finds the background pictures of CSS."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import tinycss2
 
 MAX_STYLE_BYTES = 2_000_000
+_TELLING = re.compile(r"url\(|@import|image-set", re.IGNORECASE)
+_IMAGE_SET = "background image-set"
 
 
 def references(css: str) -> Iterator[tuple[str, bool]]:
     """Each URL of a background or an import, and whether it is the latter."""
-    if "url(" not in (lower := css[:MAX_STYLE_BYTES].lower()) and "@import" not in lower:
+    if not _TELLING.search(css, 0, MAX_STYLE_BYTES):
         return
     # Each list of tokens with the property that it lies in. A stack, as blocks nest without limit.
     waiting = [(tinycss2.parse_component_value_list(css[:MAX_STYLE_BYTES], True), "")]
@@ -27,10 +30,11 @@ def references(css: str) -> Iterator[tuple[str, bool]]:
                 inner += [(token.content, "")] if token != ";" else []
                 name = ""
             elif name == "@import" or name.startswith(("background", "--")):
-                if (url := _url_in(token, name == "@import")) is not None:
+                if (url := _url_in(token, name in ("@import", _IMAGE_SET))) is not None:
                     yield url, name == "@import"
                 elif token.type == "function":
-                    inner.append((token.arguments, name))
+                    is_set = token.lower_name.endswith("image-set")
+                    inner.append((token.arguments, _IMAGE_SET if is_set else "background"))
         waiting += reversed(inner)
 
 
