@@ -46,6 +46,8 @@ def touch(page, *points):
     for number, (x, y) in enumerate(points):
         kind = "touchMove" if number else "touchStart"
         session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}]})
+    # A finger that lifts at speed starts a fling, and the next tap would only stop that.
+    page.wait_for_timeout(150 * (len(points) > 1))
     session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
 
 

@@ -5,7 +5,6 @@ import threading
 from typing import Any, Self
 
 import click
-from tqdm import tqdm
 
 from intarsia.v1.catalog_pb2 import IndexResponse
 from intarsia.v1.collection_pb2 import Location, Progress
@@ -44,9 +43,7 @@ class ProgressBar(Observer):
     def fetching(self, progress: Progress) -> None:
         self._end_if_stopped()
         if progress.total and self._download is None:
-            tqdm.write(
-                f"{progress.activity}: {progress.total:,} {progress.unit}, once.", sys.stderr
-            )
+            _say(f"{progress.activity}: {progress.total:,} {progress.unit}, once.")
             self._download = _bar(progress.activity, progress.total, progress.unit)
         if progress.total:
             self._download.update(progress.done - self._download.n)
@@ -71,7 +68,7 @@ class ProgressBar(Observer):
             self._bar.update()
         self.failed += response.outcome == IndexResponse.OUTCOME_FAILED
         if verdict := _NAMED.get(response.outcome):
-            tqdm.write(printable(f"{verdict}: {location.address}: {response.reason}"), sys.stderr)
+            _say(printable(f"{verdict}: {location.address}: {response.reason}"))
 
     def _end_if_stopped(self) -> None:
         if self._stop.is_set():
@@ -99,5 +96,13 @@ def print_report(report: Report) -> int:
     return 1 if report.failed or report.warnings else 0
 
 
+def _say(line: str) -> None:
+    from tqdm import tqdm
+
+    tqdm.write(line, sys.stderr)
+
+
 def _bar(activity: str, total: int, unit: str) -> Any:
+    from tqdm import tqdm  # A run with nothing to do is spared its 30 ms.
+
     return tqdm(desc=activity, total=total, unit=f" {unit}", disable=None, leave=False)

@@ -20,12 +20,13 @@ _OWNERS, _FIELD, _FOLDER = "§¶†"
 _MAX_WORD = 100
 # Scripts written without spaces are searched character by character.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|\d+|[^\s\d{_UNSPACED}]+")
+# Patterns with such ranges take milliseconds to compile, so that waits until they are needed.
+_WORD = rf"[{_UNSPACED}]|\d+|[^\s\d{_UNSPACED}]+"
 _ASCII_WORD = re.compile(r"\d+|[a-z]+")
-_IS_WHOLE = re.compile(rf"[\d{_UNSPACED}]")
+_IS_WHOLE = rf"[\d{_UNSPACED}]"
 # Marks that people leave out: accents, though not those that make й, ў and ї; and Hebrew's and
 # Arabic's vowels. Elsewhere a mark makes another word.
-_OPTIONAL_MARKS = re.compile(
+_OPTIONAL_MARKS = (
     "(?<![иуі])[\u0300-\u036f]|[\u0300\u0301\u0591-\u05bd\u05bf-\u05c7\u064b-\u0655\u0670\u0640"
     "\ufe00-\ufe0f\u200c\u200d]"
 )
@@ -43,9 +44,9 @@ def words_in(text: str) -> list[str]:
     if text.isascii():
         found = _ASCII_WORD.findall(text.lower())
     else:
-        bare = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text).casefold())
+        bare = re.sub(_OPTIONAL_MARKS, "", unicodedata.normalize("NFKD", text).casefold())
         letters = (c if unicodedata.category(c)[0] in "LMN" else " " for c in bare)
-        found = _WORD.findall(unicodedata.normalize("NFC", "".join(letters)))
+        found = re.findall(_WORD, unicodedata.normalize("NFC", "".join(letters)))
     return list(dict.fromkeys(word[:_MAX_WORD] for word in found))
 
 
@@ -72,7 +73,7 @@ def sought_in(text: str, public: Sequence[str] | None) -> list[Sought]:
     """`public` has the fields that a visitor may search."""
     signs = ["", _OWNERS] if public is None else ["", *(_FIELD + _digest(n) for n in public)]
     return [
-        Sought(tuple(sign + word for sign in signs), not _IS_WHOLE.match(word))
+        Sought(tuple(sign + word for sign in signs), not re.match(_IS_WHOLE, word))
         for word in words_in(text)
     ]
 

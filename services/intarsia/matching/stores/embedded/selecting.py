@@ -9,7 +9,7 @@ from intarsia.domain.locations import place_of
 from intarsia.matching.stores import facts
 from intarsia.matching.stores.embedded.sql import LIST, marks
 from intarsia.matching.stores.facts import UNKNOWN_DATE, Conditions
-from intarsia.v1.collection_pb2 import Image, Location
+from intarsia.v1.collection_pb2 import Image
 
 _OWN = "FROM locations WHERE image = images.number"
 # The columns that `image_in` reads. Only an image with too many locations pays for sorting them.
@@ -33,17 +33,13 @@ def image_in(row: Sequence[Any]) -> Image:
     image_id, format_name, width, height, file_size, taken, indexed, count, messages, rest = row[
         :IMAGE_COLUMNS
     ]
-    places = (Location.FromString(bytes.fromhex(text)) for text in (messages or "").split(","))
-    image = Image(
-        id=image_id,
-        format=format_name,
-        width=width,
-        height=height,
-        file_size=file_size,
-        locations=sorted(places, key=place_of),
-        location_count=count,
-    )
-    image.MergeFromString(bytes.fromhex(rest or ""))
+    image = Image.FromString(bytes.fromhex(rest or ""))
+    image.id, image.format, image.location_count = image_id, format_name, count
+    image.width, image.height, image.file_size = width, height, file_size
+    for text in (messages or "").split(","):
+        image.locations.add().MergeFromString(bytes.fromhex(text))
+    if count > 1:
+        image.locations.sort(key=place_of)
     image.indexed.FromMicroseconds(indexed)
     if taken != UNKNOWN_DATE:
         image.taken.FromMicroseconds(taken)
