@@ -126,6 +126,9 @@ def test_only_the_items_of_a_picture_that_meet_the_filter_count(any_store):
     assert (items(any_store, words="prin"), items(any_store, words="cow")) == (["B"], ["A", "B"])
     assert [row["item"] for row in rows(any_store.images(Filter(where=where("price=20"))))] == ["B"]
     assert (items(any_store, "made>=1920-01"), items(any_store, "made<1925-01")) == (["A"], ["B"])
+    any_store.put_item("C", scene(2), {"title": "Printer"})
+    any_store.put_item("D", scene(3), {"title": "Reprint"})
+    assert items(any_store, words="prin") == ["B", "C"]
     for wrong in ("price=<20", "price=1,500"):
         with pytest.raises(InvalidArgument, match=r"must be like|holds number"):
             items(any_store, wrong)

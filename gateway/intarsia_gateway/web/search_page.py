@@ -43,7 +43,9 @@ def search(call: Call) -> web.Response:
     asked = asking.leniently(call, upload)
     query, view, results = asked.query, upload, _results(call, asked, upload)
     if call.field("part") == "results":
-        return rendering.page(call, "results.html", **results)
+        # Whether the header's box is the filter's words depends on the recipe.
+        known = call.visible(api.status(call)) if call.field("words") else None
+        return rendering.page(call, "results.html", status=known, **results)
     if query.HasField("image_id"):
         request = GetImageRequest(id=query.image_id, regions=True, label_map=True)
         view = call.visible(call.catalog.get_image(request))

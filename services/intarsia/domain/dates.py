@@ -88,9 +88,13 @@ def in_name(name: str) -> datetime | None:
 
 def offer(facts: Facts, date: datetime | None, origin: str) -> None:
     """Give the facts this date, unless they have one of a better origin."""
-    if date and (not facts.HasField("taken") or _RANKS[origin] < _rank(facts)):
+    if date and would_take(facts, origin):
         facts.taken.FromDatetime(date)
         facts.taken_from = origin
+
+
+def would_take(facts: Facts, origin: str) -> bool:
+    return not facts.HasField("taken") or _RANKS[origin] < _rank(facts)
 
 
 def require_valid(facts: Facts, field: str) -> None:

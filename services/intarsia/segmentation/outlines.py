@@ -1,9 +1,10 @@
 """Smooth borders of regions."""
 
 import numpy as np
+from contourpy import contour_generator
 from scipy import ndimage
-from skimage.measure import find_contours
 
+from intarsia.domain.features import Array
 from intarsia.domain.rasters import Raster
 from intarsia.v1.analysis_pb2 import Outline, Point, Ring
 
@@ -23,9 +24,7 @@ def trace(labels: Raster, region: int) -> Outline:
     mask = np.zeros((rows[-1] - rows[0] + 1 + 2 * _PAD, columns[-1] - columns[0] + 1 + 2 * _PAD))
     mask[_PAD:-_PAD, _PAD:-_PAD] = inside[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
     # Smoothing would erase a region that is one pixel thin.
-    contours = find_contours(ndimage.gaussian_filter(mask, _SMOOTHING), 0.5) or find_contours(
-        mask, 0.5
-    )
+    contours = _contours(ndimage.gaussian_filter(mask, _SMOOTHING)) or _contours(mask)
     size = np.array([height, width])
     rings = []
     for contour in [c for c in contours if len(c) >= _MIN_RING_POINTS] or contours:
@@ -35,3 +34,8 @@ def trace(labels: Raster, region: int) -> Outline:
     depth = ndimage.distance_transform_cdt(mask)
     y, x = (np.array(np.unravel_index(depth.argmax(), depth.shape)) + corner + 0.5) / size
     return Outline(region=region, rings=rings, inside=Point(x=round(x, 4), y=round(y, 4)))
+
+
+def _contours(levels: Array) -> list[Array]:
+    """The closed lines at half height, as rows and columns."""
+    return [np.asarray(line)[:, ::-1] for line in contour_generator(z=levels).lines(0.5)]

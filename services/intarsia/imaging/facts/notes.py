@@ -25,7 +25,8 @@ class Notes:
         self._keywords: dict[str, str] = {}
 
     def date(self, text: object, origin: str) -> None:
-        dates.offer(self._facts, dates.written(text), origin)
+        if text and dates.would_take(self._facts, origin):
+            dates.offer(self._facts, dates.written(text), origin)
 
     def text(self, name: str, text: object) -> None:
         if name not in self._fields and (tidy := _tidy(text)):

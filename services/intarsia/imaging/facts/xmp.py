@@ -1,7 +1,5 @@
 """XMP, in a file or beside it."""
 
-from collections.abc import Iterator
-
 from lxml import etree
 
 from intarsia.imaging.facts.notes import CAPTION, CREATOR, TITLE, Notes
@@ -13,6 +11,7 @@ _DC = "{http://purl.org/dc/elements/1.1/}"
 _XMP, _EXIF, _TIFF, _PHOTOSHOP = (
     f"{{http://ns.adobe.com/{name}/1.0/}}" for name in ("xap", "exif", "tiff", "photoshop")
 )
+_READ = [f"{space}*" for space in (_DC, _XMP, _EXIF, _TIFF, _PHOTOSHOP)]
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 
 
@@ -29,15 +28,10 @@ def read(packet: bytes, notes: Notes, origin: str) -> None:
     )
     descriptions = [each for rdf in lists for each in rdf.iterchildren(f"{_RDF}Description")]
 
-    def every(name: str) -> Iterator[str]:
-        for description in descriptions:
-            yield from filter(None, [description.get(name)])
-            for element in description.iterchildren(name):
-                items = sorted(element.iter(f"{_RDF}li"), key=_is_translation) or [element]
-                yield from (item.text for item in items if item.text)
+    texts = _texts_in(descriptions)
 
     def first(name: str) -> str:
-        return next(every(name), "")
+        return texts[name][0] if texts.get(name) else ""
 
     notes.date(first(f"{_EXIF}DateTimeOriginal"), origin)
     notes.date(first(f"{_PHOTOSHOP}DateCreated"), origin)
@@ -45,10 +39,22 @@ def read(packet: bytes, notes: Notes, origin: str) -> None:
     notes.date(first(f"{_XMP}CreateDate"), "created")
     notes.text(TITLE, first(f"{_DC}title") or first(f"{_PHOTOSHOP}Headline"))
     notes.text(CAPTION, first(f"{_DC}description"))
-    notes.text(CREATOR, ", ".join(every(f"{_DC}creator")))
-    notes.keywords(every(f"{_DC}subject"))
+    notes.text(CREATOR, ", ".join(texts.get(f"{_DC}creator", ())))
+    notes.keywords(texts.get(f"{_DC}subject", ()))
     notes.rating(first(f"{_XMP}Rating"))
     notes.camera(first(f"{_TIFF}Make"), first(f"{_TIFF}Model"))
+
+
+def _texts_in(descriptions: list[etree._Element]) -> dict[str, list[str]]:
+    """By property, whether it is written as an attribute, an element or a list."""
+    texts: dict[str, list[str]] = {}
+    for description in descriptions:
+        for name, text in description.items():
+            texts.setdefault(name, []).extend(filter(None, [text]))
+        for element in description.iterchildren(*_READ):
+            items = sorted(element.iter(f"{_RDF}li"), key=_is_translation) or [element]
+            texts.setdefault(str(element.tag), []).extend(item.text for item in items if item.text)
+    return texts
 
 
 def _is_translation(item: etree._Element) -> bool:

@@ -55,15 +55,15 @@ def attach(root: bytes, listing: Listing, scopes: Iterable[bytes]) -> dict[bytes
     for folder, own in names.items():
         prefix = folder + b"/" if folder else b""
         for name, beside in _companions(own) if are_among(own) else ():
-            used.update(sidecars := [prefix + sidecar for sidecar in beside.sidecars])
+            used.update(sidecars := list(map(prefix.__add__, beside.sidecars)))
             if (path := prefix + name) in listing.stamps:
-                states = (listing.stamps.get(s) or _stamp(joined(root, s)) for s in sidecars)
-                state = f"{[stamps.state_in(stamp) for stamp in states]}{beside.twin!r}"
-                listing.stamps[path] += f"+{zlib.crc32(state.encode()):x}"
+                state = zlib.crc32(beside.twin or b"")
+                for sidecar in sidecars:
+                    stamp = listing.stamps.get(sidecar) or _stamp(joined(root, sidecar))
+                    state = zlib.crc32(stamp.rpartition(" ")[0].encode(), state)
+                listing.stamps[path] += f"+{state:x}"
                 found[path] = beside
-    for path in used & listing.stamps.keys():
-        del listing.stamps[path]
-        listing.barred.add(path)
+    listing.barred.update(path for path in used if listing.stamps.pop(path, None))
     return found
 
 

@@ -85,13 +85,17 @@ def on_texts(conditions: Conditions, after: int = 0) -> tuple[list[str], list[An
     if conditions.ids:
         clauses.append(f"image IN (SELECT number FROM images WHERE id IN {LIST})")
         values.append(json.dumps(conditions.ids))
-    if conditions.words:
-        clauses.append(
-            "locations.number IN (SELECT rowid FROM words WHERE words MATCH ? AND rowid > ?)"
-        )
+    if conditions.words and after:
+        # The index would gather all the locations with a word's start, however few are new.
+        for sought in conditions.words:
+            tests = " OR ".join(["instr(' ' || text || ' ', ?)"] * len(sought.tokens))
+            clauses.append(f"(SELECT {tests} FROM words WHERE words.rowid = locations.number)")
+            values += (f" {token}{'' if sought.is_start else ' '}" for token in sought.tokens)
+    elif conditions.words:
+        clauses.append("locations.number IN (SELECT rowid FROM words WHERE words MATCH ?)")
         each = (
             " OR ".join(f'"{token}"{"*" * sought.is_start}' for token in sought.tokens)
             for sought in conditions.words
         )
-        values += " AND ".join(f"({either})" for either in each), after
+        values.append(" AND ".join(f"({either})" for either in each))
     return clauses, values

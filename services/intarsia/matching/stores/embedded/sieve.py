@@ -1,4 +1,4 @@
-"""Filters in memory, so that one costs a pass over a few columns however broad it is.
+"""Filters in memory, so that one costs little more than marking what passes it.
 
 All is kept by location. Those rows never change, so after a write only the new ones are read.
 """
@@ -34,7 +34,7 @@ class _Select(NamedTuple):
 
 @dataclass
 class _Column:
-    """Locations with a key each, in runs of shrinking length; and the last location looked at."""
+    """Locations in order of their keys, in runs of shrinking length; and the last looked at."""
 
     runs: list[tuple[Array, Array]] = field(default_factory=list)
     last: int = 0
@@ -43,7 +43,8 @@ class _Column:
         while self.runs and len(self.runs[-1][0]) <= 2 * len(locations):
             earlier = self.runs.pop()
             locations, keys = np.append(earlier[0], locations), np.append(earlier[1], keys)
-        self.runs.append((locations, keys))
+        order = keys.argsort(kind="stable")
+        self.runs.append((locations[order], keys[order]))
 
 
 class Sieve:
@@ -72,8 +73,10 @@ class Sieve:
         passed = np.zeros(len(images), np.uint8)
         for number, test in enumerate(tests):
             for (locations, keys), spans in test:
-                _promote(passed, number, locations, keys, *_merged(spans))
-        return _admitted(passed, len(tests), images, priors)
+                for low, high in spans:
+                    within = slice(keys.searchsorted(low), keys.searchsorted(high, "right"))
+                    _promote(passed, number, locations[within])
+        return _admitted(np.flatnonzero(passed == len(tests)), images, priors)
 
     def warm_up(self, db: sqlite3.Connection) -> None:
         with self._lock:
@@ -108,9 +111,8 @@ class Sieve:
 
 
 def compile_kernels() -> None:
-    passed, numbers, keys = np.zeros(1, np.uint8), np.zeros(1, np.int32), np.zeros(1, np.int64)
-    _promote(passed, 0, numbers, keys, keys, keys)
-    _admitted(passed, 0, numbers, np.zeros(1, np.float32))
+    _promote(np.zeros(1, np.uint8), 0, numbers := np.zeros(1, np.int32))
+    _admitted(np.zeros(1, np.intp), numbers, np.zeros(1, np.float32))
 
 
 def _tests(conditions: Conditions) -> Iterator[dict[_Select, Spans]]:
@@ -150,37 +152,18 @@ def _read(db: sqlite3.Connection, select: _Select, after: int) -> tuple[Array, A
     return sql.numbers_in(numbers).astype(np.int32), sql.numbers_in(keys)
 
 
-def _merged(spans: Spans) -> tuple[Array, Array]:
-    """The starts in order, each with the furthest end so far."""
-    lows, highs = np.array(sorted(spans), np.int64).T
-    return lows.copy(), np.maximum.accumulate(highs)
+@generic
+def _promote(passed: Array, number: int, locations: Array) -> None:
+    """Those of the locations that have passed `number` tests pass one more."""
+    for at in locations:
+        passed[np.uint32(at)] += passed[np.uint32(at)] == number
 
 
 @generic
-def _promote(
-    passed: Array, number: int, locations: Array, keys: Array, lows: Array, highs: Array
-) -> None:
-    """Locations that have passed `number` tests pass one more if a key is in a span."""
-    if len(lows) > 8:
-        for row in range(len(keys)):
-            span = np.searchsorted(lows, keys[row], "right") - 1
-            if span >= 0 and keys[row] <= highs[span] and passed[locations[row]] == number:
-                passed[locations[row]] += 1
-        return
-    for span in range(len(lows)):
-        low, high = lows[span], highs[span]
-        for row in range(len(keys)):
-            at = np.uint32(locations[row])
-            passed[at] += (passed[at] == number) & (keys[row] >= low) & (keys[row] <= high)
-
-
-@generic
-def _admitted(passed: Array, needed: int, images: Array, priors: Array) -> Array:
+def _admitted(locations: Array, images: Array, priors: Array) -> Array:
     admitted = np.full(len(priors), np.inf, np.float32)
-    for location in range(len(passed)):
-        # With no branch to guess wrong: the rest all go to slot 0, which no image has.
+    for location in locations:
         image = images[location]
-        slot = np.uint32(image * ((passed[location] == needed) & (image < len(priors))))
-        admitted[slot] = priors[slot]
-    admitted[0] = np.inf
+        if image and image < len(priors):
+            admitted[image] = priors[image]
     return admitted
