@@ -1,12 +1,12 @@
 """The files that belong with a picture: its sidecars, and the other half of a RAW and JPEG pair."""
 
 import contextlib
+import functools
 import os
 import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from intarsia.domain import stamps
 from intarsia.domain.locations import joined, shown
@@ -18,6 +18,7 @@ from intarsia.workflows.feeding import open_regular
 _SIDECARS = b".xmp", b".json"
 _RAWS = tuple(suffix.encode() for suffix in formats.RAW_SUFFIXES)
 _DEVELOPED = b".jpg", b".jpeg", b".heic", b".heif", b".hif"
+_PAIRED = frozenset((*_RAWS, *_DEVELOPED))
 _TELLING = frozenset(suffix[-4:] for suffix in (*_SIDECARS, *_RAWS))
 # Takeout cuts its names to this many characters before `.json`, and then numbers any that repeat.
 _TAKEOUT_NAME = 46
@@ -26,12 +27,8 @@ _NUMBERED = re.compile(rb"(.*?)(\(\d+\))?", re.DOTALL)
 _EDITED_WORDS = "edited|effects|bearbeitet|modifié|editado|modificato|bewerkt|edytowane|編集済み"
 _EDITED = re.compile(f"-({_EDITED_WORDS})$".encode())
 
-
-class Companions(NamedTuple):
-    """Names within the picture's folder."""
-
-    sidecars: list[bytes]
-    twin: bytes | None
+# The names of a picture's sidecars and of its twin, within its folder.
+Companions = tuple[list[bytes], bytes | None]
 
 
 def are_among(paths: Iterable[bytes]) -> bool:
@@ -55,9 +52,9 @@ def attach(root: bytes, listing: Listing, scopes: Iterable[bytes]) -> dict[bytes
     for folder, own in names.items():
         prefix = folder + b"/" if folder else b""
         for name, beside in _companions(own) if are_among(own) else ():
-            used.update(sidecars := list(map(prefix.__add__, beside.sidecars)))
+            used.update(sidecars := [prefix + sidecar for sidecar in beside[0]])
             if (path := prefix + name) in listing.stamps:
-                state = zlib.crc32(beside.twin or b"")
+                state = zlib.crc32(beside[1] or b"")
                 for sidecar in sidecars:
                     stamp = listing.stamps.get(sidecar) or _stamp(joined(root, sidecar))
                     state = zlib.crc32(stamp.rpartition(" ")[0].encode(), state)
@@ -89,17 +86,22 @@ def _companions(names: list[bytes]) -> Iterator[tuple[bytes, Companions]]:
         elif suffix == b".json":
             base, number = _unnumbered(stem)
             takeouts[base + number] = takeouts[_SUPPLEMENT.sub(b"", base) + number] = name
-        elif suffix in _RAWS or suffix in _DEVELOPED or formats.has_picture_suffix(shown(lower)):
+        elif _is_picture(suffix):
             pictures.append((name, lower, stem, suffix))
-            kind = raws if suffix in _RAWS else developed if suffix in _DEVELOPED else {}
-            kind.setdefault(stem, name)
+            if suffix in _PAIRED:
+                (raws if suffix in _RAWS else developed).setdefault(stem, name)
     for name, lower, stem, suffix in pictures:
         found = [xmps.get(lower), xmps.get(stem)]
         if takeouts:
             found.append(next(filter(None, map(takeouts.get, _takeout_keys(stem, suffix))), None))
-        twin = (developed if suffix in _RAWS else raws if suffix in _DEVELOPED else {}).get(stem)
-        if twin or any(found):
-            yield name, Companions(list(filter(None, found)), twin)
+        twin = (developed if suffix in _RAWS else raws).get(stem) if suffix in _PAIRED else None
+        if (sidecars := [sidecar for sidecar in found if sidecar]) or twin:
+            yield name, (sidecars, twin)
+
+
+@functools.lru_cache(256)
+def _is_picture(suffix: bytes) -> bool:
+    return suffix in _PAIRED or formats.has_picture_suffix(shown(b"name" + suffix))
 
 
 def _takeout_keys(stem: bytes, suffix: bytes) -> Iterator[bytes]:

@@ -130,7 +130,10 @@ class Reconciliation:
         for path, (stamp, image_id) in self.known.items():
             if image_id and (now := found.get(path, "")) != stamp:
                 stamp = self._stamps_before_failing.get(path, stamp)
-                if stamps.state_in(now) != stamps.state_in(stamp):
+                # A stamp that only goes on, with its sidecars' state, is of the same file.
+                if not (now and stamp.startswith(now)) and stamps.state_in(now) != stamps.state_in(
+                    stamp
+                ):
                     differing[path] = stamp
         doubtful = absence.doubtful_folders(self._source, self._listing, differing, self._is_unsure)
         self.absent = []
