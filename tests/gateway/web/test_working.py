@@ -232,7 +232,10 @@ def test_filters_are_offered_shown_kept_and_cleared(page, site, photos):
     changing(page, lambda: page.get_by_label("Least width").fill("-5"))
     changing(page, page.get_by_role("button", name="Clear", exact=True).click)
     assert len(order(page)) == 40
-    page.goto(f"{site}/?words=bea")
+    search(page, site, "&words=town")
+    click(page, 0.97, 0.03)
+    page.get_by_label("Search names and captions").fill("bea")
+    page.keyboard.press("Enter")
     expect(page.locator("#total")).to_have_text("100 of 108 pictures")
     page.get_by_role("button", name="Clear", exact=True).click()
     expect(page.locator("#total")).to_have_text("108 pictures")

@@ -10,8 +10,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from intarsia.descriptor.models.published import WEIGHTS_FILE, Published
 from intarsia.domain.ids import id_of
 from intarsia.domain.wording import CANNOT_FETCH
@@ -48,6 +46,7 @@ def _downloaded(
     model: Published, name: str, on_bytes: Callable[[int], None], replaces: bool
 ) -> Path:
     import huggingface_hub
+    from tqdm import tqdm
 
     class Counter(tqdm):  # type: ignore[type-arg]
         def __init__(self, initial: int = 0, **_: Any) -> None:
