@@ -82,5 +82,7 @@ def psd(picture, bits=8):
         if bits == 16
         else np.asarray(picture).transpose(2, 0, 1)
     )
-    head = struct.pack(">4sH6xHIIHH", b"8BPS", 1, 3, picture.height, picture.width, bits, 3)
+    head = struct.pack(
+        ">4sH6xHIIHH", b"8BPS", 1, len(planes), picture.height, picture.width, bits, 3
+    )
     return head + bytes(14) + planes.astype(f">u{bits // 8}").tobytes()

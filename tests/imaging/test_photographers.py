@@ -126,6 +126,7 @@ SAME_AS_THE_PHOTO = {
     ),
     "repacked JPEG": lambda: bytes(imagecodecs.jpegxl_encode_jpeg(JPEG)),
     "PSD": lambda: psd(PHOTO),
+    "PSD with a selection": lambda: psd(Image.merge("RGBA", [*PHOTO.split(), GREY])),
     "deep PSD": lambda: psd(PHOTO, 16),
     "RAW's preview": lambda: dng(PHOTO, PHOTO),
     "turned RAW": lambda: dng(turned := PHOTO.transpose(Image.Transpose.ROTATE_90), turned, 6),

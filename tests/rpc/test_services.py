@@ -234,7 +234,7 @@ def test_public_opens_searching_but_no_writing_originals_or_paths(scenes):
         image = http(f"{server.indexed().url}/api/v1/images").json["images"][0]["id"]
         opened = set()
         for route in ROUTES:
-            url = server.url + route.path.format(id=image, name="site.css")
+            url = server.url + route.path.format(id=image, name="site.css", version="0")
             answer = http(
                 url + (f"?image={image}" if route.path.startswith("/search") else ""), route.method
             )

@@ -2,7 +2,9 @@
 
 import logging
 import struct
+from typing import Any
 
+from PIL import Image
 from psd_tools import PSDImage
 
 from intarsia.imaging.facts import embedded
@@ -25,6 +27,11 @@ def read(reading: Reading) -> Frame:
     document = PSDImage.open(file)
     if (image := document.topil(apply_icc=False)) is None:
         raise UnsupportedFile("this PSD was saved without its merged picture")
+    if image.mode in ("RGBA", "LA") and not len(document):
+        # Only layers can be transparent, so the further channel is a saved selection.
+        mode = image.mode[:-1]
+        bands: Any = [document.topil(band, apply_icc=False) for band in range(len(mode))]
+        image = Image.merge(mode, bands)
     held = document.image_resources.get_data
     image.info["icc_profile"] = held(_PROFILE)
     blocks = embedded.blocks_in(held(_EXIF) or b"", held(_XMP) or b"", held(_IPTC) or b"")
