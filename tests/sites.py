@@ -20,7 +20,7 @@ class Reply:
 class Site(contextlib.AbstractContextManager):
     """Paths to HTML, bytes, replies, or functions of the path that give one of those."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         self.paths, self.log, self.agents = {}, [], set()
         self.headers = {}
         site = self
@@ -34,7 +34,9 @@ class Site(contextlib.AbstractContextManager):
 
         self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.host = f"127.0.0.1:{self._server.server_port}"
-        self.url = f"http://{self.host}"
+        self.url = f"http{'s' if tls else ''}://{self.host}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
 
     def answer(self, request):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 
+from intarsia.errors import Unavailable
 from intarsia.v1 import catalog_pb2, descriptor_pb2, matching_pb2, segmentation_pb2
 
 CONTRACTS: dict[str, ServiceDescriptor] = {
@@ -20,6 +21,8 @@ SLOW_CALLS = {
     "DeleteSource", "FindDuplicates", "ForgetAway", "LoadModel", "MoveFiles", "PutSource",
     "RemoveFiles", "SetRecipe",
 }  # fmt: skip
+# With an error that a service itself gives: `once` or `no`.
+RETRY_TRAILER = "x-intarsia-retry"
 
 
 @dataclass(frozen=True)
@@ -42,3 +45,7 @@ def call_kind(method: MethodDescriptor) -> str:
     """Such as `unary_stream`, as gRPC's Python API names it."""
     sides = (method.client_streaming, method.server_streaming)
     return "_".join("stream" if streams else "unary" for streams in sides)
+
+
+class Relayed(Unavailable):
+    """A further service failed. The hop next to it has tried again, so no other does."""

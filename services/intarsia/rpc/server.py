@@ -18,7 +18,15 @@ from intarsia.domain import context
 from intarsia.domain.limits import MAX_MESSAGE_BYTES
 from intarsia.errors import IntarsiaError, InvalidArgument
 from intarsia.rpc import admission, metrics
-from intarsia.rpc.contracts import CONTRACTS, SLOW_CALLS, Access, call_kind, python_name
+from intarsia.rpc.contracts import (
+    CONTRACTS,
+    RETRY_TRAILER,
+    SLOW_CALLS,
+    Access,
+    Relayed,
+    call_kind,
+    python_name,
+)
 
 LIVENESS = "liveness"
 # For health checks, and for calls whose first message has yet to come. Idle threads are reused.
@@ -31,7 +39,7 @@ _OPTIONS = [
     ("grpc.so_reuseport", 0),
     # Clients look the name up again when they reconnect, and so find new replicas.
     ("grpc.max_connection_age_ms", 30_000),
-    ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
+    ("grpc.http2.min_ping_interval_without_data_ms", 1000),
 ]
 _log = logging.getLogger(__name__)
 
@@ -137,6 +145,8 @@ class Server:
                 code = "OK"
             except IntarsiaError as error:
                 code = error.code
+                retry = "no" if isinstance(error, Relayed) else "once"
+                call.set_trailing_metadata(((RETRY_TRAILER, retry),))
                 call.abort(grpc.StatusCode[code], str(error)[:2000])
             except grpc.RpcError:
                 raise  # The caller hung up while sending.

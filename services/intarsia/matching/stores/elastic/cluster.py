@@ -2,7 +2,9 @@
 
 import contextlib
 import re
+import ssl
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -21,6 +23,8 @@ Action = Json
 _BULK_BYTES = 8 * 2**20
 _BUSY_RETRIES, _FIRST_PAUSE = 5, 0.1
 _SCROLL_SIZE = 5000
+# What another server makes of our requests. A proxy in front of ours gives other statuses.
+_STRANGERS = 200, 404, 405, 406, 415, 501
 
 
 class Cluster:
@@ -46,7 +50,7 @@ class Cluster:
         is_secure = all(host.startswith("https") for host in hosts)
         require(is_secure or not settings.ca, "--elasticsearch-ca", "needs an https URL")
         self._name, self._timeout = f"Elasticsearch at {', '.join(hosts)}", settings.timeout
-        trust: Json = {"ca_certs": str(settings.ca)} if settings.ca else {}
+        trust: Json = {"ssl_context": _trusting(settings.ca)} if settings.ca else {}
         self._client = Elasticsearch(
             hosts,
             api_key=settings.api_key or None,
@@ -68,7 +72,10 @@ class Cluster:
             yield self._client.options(request_timeout=context.seconds_left(self._timeout))
         except ApiError as error:
             body = error.body.get("error") if isinstance(error.body, dict) else None
-            raise self.fault(_reason(body) or f"HTTP {error.status_code}") from error
+            said = _reason(body) or f"HTTP {error.status_code}"
+            if "x-elastic-product" not in error.meta.headers and error.status_code in _STRANGERS:
+                said = f"what answers there is not Elasticsearch; OpenSearch does not work ({said})"
+            raise self.fault(said) from error
         except TransportError as error:
             cause = error.errors[0] if error.errors else error
             raise self.fault(
@@ -157,6 +164,16 @@ class Cluster:
                 f"answered in part, from {shards['successful']} of {shards['total']} shards"
             )
         return answer
+
+
+def _trusting(ca: Path) -> ssl.SSLContext:
+    try:
+        trust = ssl.create_default_context(cafile=ca)
+    except OSError as error:
+        raise InvalidArgument(f"--elasticsearch-ca: no certificate in PEM ({error})") from None
+    # The CA that Elasticsearch made up to 8.16 lacks the key usage that Python 3.13 asks for.
+    trust.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return trust
 
 
 def _reason(error: Any) -> str:
