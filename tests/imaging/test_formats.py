@@ -174,6 +174,7 @@ def test_extreme_shapes_work(client, size):
 
 def test_a_200_megapixel_jpeg_decodes_at_reduced_size(monkeypatch):
     data = encoded(Image.new("L", (16_320, 12_240), 90), "JPEG")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", None)  # As the command line raises it.
     held, hold = [], decoding._budget.hold
     monkeypatch.setattr(
         decoding._budget, "hold", lambda pixels: held.append(pixels) or hold(pixels)

@@ -11,6 +11,7 @@ import gzip
 import io
 import json
 import random
+import shutil
 import sqlite3
 import subprocess
 import time
@@ -105,8 +106,10 @@ def test_a_backup_of_format_1_imports(any_store, kind):
 def test_a_migrated_store_takes_new_pictures_and_keeps_its_removals(tmp_path):
     old_store(tmp_path / "data")
     (tmp_path / "new").mkdir()
-    for seed in (2, 5, 9):
-        scene(seed).save(tmp_path / "new" / f"{seed}.png")
+    # The very bytes that the store knows, which another Pillow would not write.
+    for known in FORMATS.glob("scene-*.png"):
+        shutil.copy(known, tmp_path / "new")
+    scene(9).save(tmp_path / "new/9.png")
     with Client.open(tmp_path / "data") as client:
         assert client.index(tmp_path / "new").summary() == "1 indexed, 1 already known, 1 kept out"
         for regions in ([], [at(0.5, 0.1)]):

@@ -97,7 +97,7 @@ def decode(file: IO[bytes], name: str = "", long_side: int = WORKING_SIDE) -> De
     except BadImage:
         raise
     except Image.DecompressionBombError:
-        # WebP's and GIF's decoders hold to Pillow's limit, which is the host program's to set.
+        # Some decoders hold to Pillow's limit, which is the host program's to set.
         most = 2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6
         raise BadImage(f"past the limit of {most} megapixels for this format") from None
     except MemoryError:

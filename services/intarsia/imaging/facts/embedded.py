@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from PIL import ExifTags, Image, TiffImagePlugin
+from PIL import ExifTags, Image, TiffImagePlugin, TiffTags
 
 from intarsia.imaging.facts.notes import CAPTION, CREATOR, TITLE, Notes
 from intarsia.v1.collection_pb2 import Facts
@@ -105,7 +105,8 @@ def _add_exif(blocks: Blocks, exif: Any) -> None:
     blocks.exif, blocks.xmp = exif, _as_bytes(exif.get(_Tag.XMLPacket))
     if _Tag.IPTCNAA in exif:
         # Writers call these bytes longs, which Pillow would then convert.
-        blocks.iptc = exif._info._tagdata[_Tag.IPTCNAA]
+        exif._info.tagtype[_Tag.IPTCNAA] = TiffTags.UNDEFINED
+        blocks.iptc = _as_bytes(exif._info[_Tag.IPTCNAA])
     blocks.orientation = int(exif.get(_Tag.Orientation, 1))
     if ExifTags.IFD.Exif in exif:
         # `get_ifd` would convert every tag, which takes a millisecond.

@@ -5,7 +5,7 @@ import math
 import re
 import struct
 import zlib
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from PIL import Image
@@ -19,12 +19,12 @@ _FINAL_SCAN = re.compile(rb"\xff\xda\x00\x08\x01(.).[\x01-\x3f]\x3f[\x00\x10]", 
 _TEXTS, _MOST_TEXT = (b"tEXt", b"zTXt", b"iTXt"), 2**20
 
 
-def lacks_little(data: bytes, partial: Image.Image, ended: Image.Image, height: int) -> bool:
+def lacks_little(data: bytes, canvas: Any, ended: Image.Image, height: int) -> bool:
     """Given a JPEG that was cut short, as far as it decoded, and decoded with an end put on it."""
-    if "progressive" in partial.info:
+    if "progressive" in ended.info:
         return len(set(_FINAL_SCAN.findall(data))) >= len(ended.getbands())
     # Rows that were not reached are black in the one, and grey in the other.
-    reached = (partial.im.getbbox(False) or (0, 0, 0, 0))[3]
+    reached = (canvas.getbbox(False) or (0, 0, 0, 0))[3]
     rest = np.asarray(ended.crop((0, reached, *ended.size)).convert("L"))
     missing = (
         (rest == rest[-1, -1]).sum() / math.prod(ended.size)

@@ -69,6 +69,10 @@ def _read(reading: Reading) -> Frame:
         # Left to make its own canvas, it would hold that to Pillow's limit.
         stored = image.tag_v2[ExifTags.Base.ImageWidth], image.tag_v2[ExifTags.Base.ImageLength]
         image.im = Image.new(image.mode, stored, None).im
+    if is_jpeg:
+        # Pillow lets go of the canvas if it fails, and how far it got tells what is missing.
+        image.load_prepare()  # type: ignore[attr-defined]
+        canvas = image.im
     try:
         image.load()
     except OSError:
@@ -79,7 +83,7 @@ def _read(reading: Reading) -> Frame:
         frame.image = opened(io.BytesIO(data + mending.END_OF_JPEG), "jpeg")
         frame.image.draft(None, size)
         frame.image.load()
-        if not mending.lacks_little(data, image, frame.image, height):
+        if not mending.lacks_little(data, canvas, frame.image, height):
             raise
     # After loading, since the TIFF decoder applies the orientation and drops its tag.
     frame.blocks = embedded.blocks_of(frame.image)

@@ -64,7 +64,7 @@ class StoreFile(contextlib.ExitStack):
     def connect(self) -> sqlite3.Connection:
         db = sqlite3.connect(
             self._scratch.as_uri() if self._scratch else self._uri(),
-            LOCK_WAIT_SECONDS,
+            timeout=LOCK_WAIT_SECONDS,
             isolation_level=None,
             check_same_thread=False,
             # A cached statement keeps what was last bound to it, thumbnails included.
