@@ -83,18 +83,28 @@ def test_the_main_path_on_elasticsearch(page, photos, elastic):
 
 
 @pytest.mark.model
-def test_the_main_path_with_the_default_models(page, tmp_path):
+def test_the_main_path_with_the_default_models(page, tmp_path, monkeypatch):
+    monkeypatch.delenv("INTARSIA_MODEL")
     for name in ("beach", "buses"):
         (tmp_path / name).mkdir()
         for photo in sorted((shared("wang") / name).iterdir())[:8]:
             shutil.copyfile(photo, tmp_path / name / photo.name)
-    cli("index", tmp_path, "--model", "siglip")
+    cli("index", tmp_path)
     with Served("serve") as server:
         main_path(page, server.ready().url, shared("wang") / "beach/150.jpg")
         page.get_by_label("Describe a picture").fill("sand below")
         page.keyboard.press("Enter")
         expect(page.locator(".choice.thing")).to_have_count(1)
         expect(page.locator(".summary")).to_contain_text("from 8 pictures")
+        held = []
+        page.route("**/search?*", lambda route: held.append(route), times=1)
+        page.get_by_label("Add things in words").fill("people")
+        page.keyboard.press("Enter")
+        while not held:
+            page.wait_for_timeout(20)
+        page.locator("[name='w.semantic']").fill("2")
+        expect(page.locator(".choice.thing")).to_have_count(2)
+        expect(page.get_by_label("Add things in words")).to_be_empty()
 
 
 def test_a_selection_lasts_and_is_handed_over(page, site, photos):
