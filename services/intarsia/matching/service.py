@@ -70,17 +70,19 @@ class MatchingService(CollectionCalls):
 
     def rank(self, request: pb.RankRequest) -> SearchResponse:
         queries.validate(request.query)
-        conditions, recipe = self._conditions_of(request.query.filter), request.recipe
+        recipe = request.recipe
         if request.HasField("recipe") or request.probes or request.whole:
             layout = layout_of(recipe if recipe.extractors else self._book.complete(recipe))
+            conditions = self._conditions_of(request.query.filter)
             response = self._ranker.rank(request, layout, conditions)
+            for hit in response.hits:
+                put_meeting_first(self._store, hit.image, conditions)
         else:
             response = self._by_facts(request.query)
         for hit in response.hits:
-            put_meeting_first(self._store, image := hit.image, conditions)
-            for at in image.locations:
+            for at in hit.image.locations:
                 if at.item and not at.filtered_out:
-                    hit.items.append(item_at(at, image.id))
+                    hit.items.append(item_at(at, hit.image.id))
         return response
 
     def find_duplicates(self, request: FindDuplicatesRequest) -> FindDuplicatesResponse:

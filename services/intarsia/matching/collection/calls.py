@@ -78,9 +78,8 @@ class CollectionCalls:
         require_range(request.skip, "skip", 0, MAX_DEPTH)
         conditions, order = self._conditions_of(request.filter), request.order or queries.ORDERS[0]
         for passed in batched(range(request.skip)):
-            after = [after, *self._store.listing(conditions, order, after, len(passed), lacking)][
-                -1
-            ]
+            if skipped := self._store.listing(conditions, order, after, len(passed), lacking):
+                after = skipped[-1]
         images = self._store.listing(conditions, order, after, size + 1, lacking)
         token = page_tokens.token_after(images[size - 1]) if len(images) > size else ""
         folded = self._folding.second_of_shots(images, conditions) if request.shots else ()
