@@ -22,11 +22,12 @@ from google.protobuf.json_format import MessageToDict
 from PIL import Image
 
 from elasticsearch_server import free_port
-from generate import fill, fill_from, opened
+from generate import fill, opened, write_crops
 from intarsia.client import Query
 
 INTARSIA = str(Path(sys.executable).with_name("intarsia"))
 NO_MODEL = ("--model", "none")
+CROPS = 30_000
 
 
 @dataclass
@@ -53,23 +54,25 @@ class Bench:
         """Photos that no collection here is made from."""
         return sorted((self.data / "bsds500-val/images").iterdir())
 
-    def store(self, size: int) -> Path:
-        """Wang itself for 1,000 images, and otherwise a made-up collection. No models."""
-        folder = self.work / f"store-{size}"
-        if size == 1000:
-            command("index", self.wang, *NO_MODEL, "--data", folder)
-        else:
-            with opened(folder) as store:
-                fill(store, self.wang, size)
-        return folder
+    def crops(self, model: bool) -> Path:
+        """The data folder of CROPS crops of Wang and MSRC. With the models it takes up to an hour."""
+        files, data = self.work / "crops", self.work / f"crops-{'default' if model else 'none'}"
+        if not files.exists():
+            write_crops(
+                [*self.photos, *sorted((self.data / "msrc/images").iterdir())], files, CROPS
+            )
+        command("index", files, *(() if model else NO_MODEL), "--data", data)
+        return data
 
-    def modelled(self, size: int) -> Path:
-        """`store`, with the default recipe."""
-        folder, wang = self.work / f"modelled-{size}", self.work / "modelled-1000"
-        command("index", self.wang, "--data", wang)
-        if size != 1000:
-            with opened(folder) as store, opened(wang) as original:
-                fill_from(store, original, size)
+    def store(self, size: int, model: bool = False) -> Path:
+        """Wang itself for 1,000 images. Otherwise the crops, and past those their jittered copies."""
+        folder = self.work / f"{'modelled' if model else 'store'}-{size}"
+        if size == 1000:
+            command("index", self.wang, *(() if model else NO_MODEL), "--data", folder)
+            return folder
+        with opened(folder) as store:
+            if store.count() < size:
+                fill(store, self.crops(model), size, writers=2)
         return folder
 
     @contextlib.contextmanager

@@ -58,9 +58,9 @@ def filters(bench: Bench):
 
 
 def data_work(bench: Bench):
-    for name, store in (("no model", bench.store), ("the default", bench.modelled)):
+    for name, model in (("no model", False), ("the default", True)):
         with (
-            Deployment("--data", store(100_000)) as running,
+            Deployment("--data", bench.store(100_000, model)) as running,
             Client.connect(running.wait_for().grpc) as client,
         ):
             times = [
@@ -72,7 +72,7 @@ def data_work(bench: Bench):
                 f"{times[0]:.1f} s",
                 f"by region {times[1]:.1f} s",
             )
-        with Client.open(store(1000)) as client:
+        with Client.open(bench.store(1000, model)) as client:
             ids = [Query(image_id=image.id) for image in client.images()][:300]
             for kind, queries, images in (
                 ("files", [Query()] * 100, bench.examples),

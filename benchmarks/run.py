@@ -28,6 +28,7 @@ import indexing
 import interfaces
 import models
 import release
+import scale
 import searching
 import things
 from bench import Bench
@@ -38,6 +39,7 @@ SECTIONS = {
     "rescan": indexing.rescan,
     "start": indexing.start_up,
     "segmentation": indexing.segmentation,
+    "scale": scale.embedded,
     "scan": searching.against_faiss,
     "load": searching.under_load,
     "page": searching.slider,

@@ -18,7 +18,7 @@ def speed(bench: Bench):
         return f"{NOUNS[(number := next(numbers)) % len(NOUNS)]} {number}"
 
     for size in (size for size in bench.sizes if size <= LARGEST):
-        data = bench.modelled(size)
+        data = bench.store(size, model=True)
         with (
             Deployment("--data", data) as running,
             Client.connect(running.wait_for().grpc) as remote,

@@ -47,6 +47,8 @@ class Server:
     def __init__(self, folder: Path, port: int = 0, heap: str = "1g", login: str = "") -> None:
         self.port, self._heap, self._login = port or free_port(), heap, login
         self.url = f"http://127.0.0.1:{self.port}"
+        self._transport_port = free_port()
+        self._joining: dict[str, object] = {"discovery.type": "single-node"}
         self._home = folder / f"elasticsearch-{VERSION}"
         # The server refuses to run as root.
         nobody = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
@@ -70,17 +72,35 @@ class Server:
                 arguments = ["useradd", user, "-p", password, "-r", "superuser"]
                 self._run("elasticsearch-users", *arguments).wait()
 
-    def start(self) -> "Server":
+    def join(self, nodes: list["Server"], ca: Path, cert: Path, key: Path) -> None:
+        """Before it starts, make it one of these nodes, which speak TLS alone."""
+        self.url = self.url.replace("http:", "https:")
+        self._joining = {
+            "node.name": self.port,
+            "cluster.initial_master_nodes": ",".join(str(node.port) for node in nodes),
+            "discovery.seed_hosts": ",".join(f"127.0.0.1:{n._transport_port}" for n in nodes),
+        }
+        for name, file in (("certificate_authorities", ca), ("certificate", cert), ("key", key)):
+            shutil.copyfile(file, self._home / "config" / name)
+            for layer in ("http", "transport"):
+                prefix = f"xpack.security.{layer}.ssl"
+                self._joining |= {f"{prefix}.enabled": "true", f"{prefix}.{name}": name}
+
+    def launch(self) -> None:
+        """Start it without waiting."""
         settings = {
-            "discovery.type": "single-node",
+            **self._joining,
             "network.host": "127.0.0.1",
             "http.port": self.port,
-            "transport.port": free_port(),
+            "transport.port": self._transport_port,
             "xpack.security.enabled": str(bool(self._login)).lower(),
             "xpack.security.autoconfiguration.enabled": "false",
             "cluster.routing.allocation.disk.threshold_enabled": "false",
         }
         self.process = self._run("elasticsearch", *(f"-E{k}={v}" for k, v in settings.items()))
+
+    def start(self) -> "Server":
+        self.launch()
         deadline = time.monotonic() + 180
         while self.process.poll() is None and time.monotonic() < deadline:
             try:

@@ -14,16 +14,19 @@ import random
 import shutil
 import sqlite3
 import subprocess
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import elasticsearch
 import pytest
 from elasticsearch.helpers import bulk
 from google.protobuf.json_format import MessageToDict
 
-from helpers import INTARSIA, ROOT, cli, encoded, scene
+from helpers import INTARSIA, ROOT, Served, add, cli, encoded, eventually, http, scene
 from intarsia import recipes
 from intarsia.client import Client, Filter, Query, QueryRegion, at
+from intarsia.domain import context
 from intarsia.errors import FailedPrecondition, Unavailable
 from intarsia.matching.stores.elastic import migration
 from intarsia.v1.query_pb2 import Box
@@ -228,15 +231,16 @@ def test_an_index_of_format_1_opens_even_after_a_broken_migration(
         create, writes = migration._create, []
 
         def failing(*arguments):
-            if len(writes) == writes_before_the_fault:
+            if len(writes) >= writes_before_the_fault:
                 raise Unavailable("disk is full")
             writes.append(create(*arguments))
 
         with monkeypatch.context() as patch, Client(Wiring(tmp_path, elastic)) as client:
             patch.setattr(migration, "_create", failing)
             patch.setattr(migration, "_BATCH", 3)
-            with pytest.raises(Unavailable):
-                client.status()
+            with pytest.raises(Unavailable, match="disk is full"):
+                add(client, {"new": scene(9)})
+            check_fresh_analyses(client, "-elasticsearch", 0.0001)
         with elasticsearch.Elasticsearch(elastic.url) as raw:
             assert list(raw.indices.get_alias(name=elastic.index)) == [f"{elastic.index}-v1"]
             assert raw.count(index=elastic.index)["count"] == 5
@@ -247,3 +251,52 @@ def test_an_index_of_format_1_opens_even_after_a_broken_migration(
         assert client.status().recipe == recipes.named("paper")
     with elasticsearch.Elasticsearch(elastic.url) as raw:
         assert not raw.indices.get(index=f"{elastic.index}*-v1")
+
+
+@pytest.mark.slow
+def test_search_goes_on_while_an_index_is_migrated(elastic, tmp_path, monkeypatch):
+    load_old_indices(elastic)
+    create, may_copy, has_swapped = migration._create, threading.Event(), threading.Event()
+    monkeypatch.setattr(migration, "_create", lambda *given: may_copy.wait(60) and create(*given))
+    with Client(Wiring(tmp_path, elastic)) as client, ThreadPoolExecutor(4) as pool:
+        check_fresh_analyses(client, "-elasticsearch", 0.0001)
+        assert len(client.search(Query(filter=Filter(min_width=100)), encoded(scene(9))).hits) == 5
+        with context.request("", 30), pytest.raises(Unavailable, match="being upgraded"):
+            client.search(Query(filter=Filter(orientation="landscape")))
+
+        def keep_searching():
+            while not has_swapped.is_set():
+                check_fresh_analyses(client, "-elasticsearch", 0.0001)
+
+        searchers = [pool.submit(keep_searching) for _ in range(4)]
+        time.sleep(0.3)
+        may_copy.set()
+        with elasticsearch.Elasticsearch(elastic.url) as raw:
+            eventually(lambda: not raw.indices.get(index=f"{elastic.index}*-v1"))
+        time.sleep(0.3)
+        has_swapped.set()
+        assert [searcher.exception() for searcher in searchers] == [None] * 4
+        check(client, "-elasticsearch")
+        add(client, {"new": scene(9)})
+        assert client.status().images == 6
+
+
+@pytest.mark.slow
+def test_a_server_answers_and_stops_while_its_migration_is_held_up(elastic):
+    load_old_indices(elastic)
+    options = "--elasticsearch", elastic.url, "--elasticsearch-index", elastic.index
+    with elasticsearch.Elasticsearch(elastic.url) as raw:
+        # The new indices take no writes.
+        closed = {"settings": {"index.blocks.write": True}}
+        patterns = [f"{elastic.index}*-v2"]
+        raw.indices.put_index_template(name=elastic.index, index_patterns=patterns, template=closed)
+        with Served("serve", *options) as server:
+            url = server.ready().url
+            assert len(http(f"{url}/api/v1/search", image=encoded(scene(9))).json["hits"]) == 5
+            assert http(f"{url}/").status == 200
+            assert http(f"{url}/api/v1/images", image=encoded(scene(9))).status == 503
+            assert server.stop() == 0
+        raw.indices.delete_index_template(name=elastic.index)
+        raw.indices.put_settings(index=patterns[0], settings={"blocks.write": None})
+        cli("status", *options)
+        assert list(raw.indices.get_alias(name=elastic.index)) == [f"{elastic.index}-v2"]

@@ -3,8 +3,13 @@
 import functools
 import math
 import os
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
+
+Share = TypeVar("Share")
+Result = TypeVar("Result")
 
 
 @functools.cache
@@ -19,3 +24,12 @@ def available(cpu_max: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
 def helpers(name: str) -> ThreadPoolExecutor:
     """A thread for each core, shared by all who ask under this name."""
     return ThreadPoolExecutor(available(), name)
+
+
+def side_by_side(
+    name: str, work: Callable[[Share], Result], shares: Iterable[Share]
+) -> list[Result]:
+    """Do the first share on this thread, and the others on the helpers of that name."""
+    first, *others = shares
+    futures = [helpers(name).submit(work, share) for share in others]
+    return [work(first), *(future.result() for future in futures)]

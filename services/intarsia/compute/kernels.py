@@ -40,6 +40,7 @@ _SHARED_SOURCES = (
     "compute/kernels.py", "domain/limits.py", "imaging/color.py", "imaging/planes.py",
     "imaging/sums.py", "segmentation/components.py", "segmentation/boundaries.py",
     "matching/ranking/blocks.py", "matching/ranking/costs.py", "matching/ranking/heap.py",
+    "matching/ranking/sketches.py",
 )  # fmt: skip
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 # Infinity and NaN keep their meaning; sums may be reordered so that they vectorise.
@@ -61,6 +62,11 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """A function that only kernels can call, compiled for the types that they pass."""
     return _compiled(function, no_cpython_wrapper=True, cache=False)
+
+
+def inlined(function: Function) -> Function:
+    """A helper for inner loops, where counting references to its arrays would cost most."""
+    return _compiled(function, no_cpython_wrapper=True, cache=False, forceinline=True, _nrt=False)
 
 
 def generic(function: Function) -> Function:

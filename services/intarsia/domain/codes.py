@@ -34,6 +34,13 @@ class Piece(NamedTuple):
     row_bytes: int
 
 
+class Run(NamedTuple):
+    """One part of several images, end to end, and the length of each."""
+
+    data: bytes
+    lengths: Array
+
+
 def labels_key(recipe: Recipe) -> str:
     """The key of the label map."""
     return _key(b"labels", recipe.segmenter.SerializeToString(deterministic=True))

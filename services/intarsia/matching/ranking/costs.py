@@ -12,6 +12,16 @@ from intarsia.domain.limits import MAX_REGIONS
 from intarsia.matching.ranking.bans import Bans
 
 u64 = np.uint64
+# Covers the rounding of float32 sums, so that they never rule out an image that exact ones keep.
+MARGIN = 1.0001
+# As a bound, it asks `image_cost` only for a floor.
+FLOOR = -1.0
+
+
+@helper
+def row_limit(bound: float, share: float, slack: float) -> float:
+    """No image costs less than its closest row allows, so a d² above this cannot matter."""
+    return ((bound / share) ** 2 + slack) * MARGIN if share else np.inf
 
 
 @helper
@@ -88,6 +98,12 @@ def _distance(row: Array, codes: Array, weights: Array) -> float:
     return float(np.sqrt(total))
 
 
+@helper
+def cleared_depth(depth: float, distance: float, apart: float, leeway: float) -> float:
+    """What is left of a row's depth, at `distance` from a ban and `apart` from a contrast."""
+    return min(depth, apart + leeway - distance)
+
+
 @generic
 def ban_depth(rows: Array, bans: Bans, ban: int) -> tuple[float, int]:
     """How surely an image holds the like of a ban, and in which of its rows; 0 if not at all.
@@ -101,7 +117,7 @@ def ban_depth(rows: Array, bans: Bans, ban: int) -> tuple[float, int]:
         for other in range(len(bans.contrasts)):
             if depth > deepest and bans.leeway[ban, other] < np.inf:
                 apart = _distance(rows[row], bans.contrasts[other], weights)
-                depth = min(depth, apart + bans.leeway[ban, other] - distance)
+                depth = cleared_depth(depth, distance, apart, bans.leeway[ban, other])
         if depth > deepest:
             deepest, where = depth, row
     return deepest, where

@@ -18,13 +18,15 @@ class Heap(NamedTuple):
     regions: Array
 
 
-@helper
-def new_heap(size: int, probes: int) -> Heap:
+def empty_heap(size: int, probes: int) -> Heap:
     """A heap of entries that any image beats."""
     entries = size + 1
     costs, slots = np.full(entries, np.inf), np.full(entries, -1, np.int64)
     regions = np.zeros((entries, probes), np.int64)
     return Heap(np.arange(entries), costs, np.zeros(entries, np.int64), slots, regions)
+
+
+new_heap = helper(empty_heap)
 
 
 @helper

@@ -20,14 +20,10 @@ from intarsia.matching.ranking.blocks import (
     next_near,
     telling_columns,
 )
-from intarsia.matching.ranking.costs import ban_cost, image_cost
+from intarsia.matching.ranking.costs import FLOOR, MARGIN, ban_cost, image_cost, row_limit
 from intarsia.matching.ranking.heap import new_heap, offer
 
-# Covers the rounding of float32 sums, so that they never rule out an image that exact ones keep.
-_MARGIN = 1.0001
 _SAMPLE_ROWS = 1024
-# As a bound, it asks `image_cost` only for a floor.
-_FLOOR = -1.0
 
 
 class Probes(NamedTuple):
@@ -82,12 +78,6 @@ def _exact_distances(block: Array, first: int, stop: int, probes: Probes, square
 
 
 @helper
-def _row_limit(bound: float, share: float, slack: float) -> float:
-    """No image costs less than its closest row allows, so a d² above this cannot matter."""
-    return ((bound / share) ** 2 + slack) * _MARGIN if share else np.inf
-
-
-@helper
 def _lower_limits(
     limits: Array, owners: Array, priors: Array, bound: float, probes: Probes
 ) -> None:
@@ -97,13 +87,13 @@ def _lower_limits(
         least = np.float32(np.inf)
         for slot in owners[chunk * CHUNK : (chunk + 1) * CHUNK]:
             least = min(least, priors[slot]) if 0 <= slot < len(priors) else least
-        room = bound * _MARGIN + _MARGIN - 1 - float(least)
-        limits[chunk] = _row_limit(room, share, probes.slack) if room >= 0 else -1
+        room = bound * MARGIN + MARGIN - 1 - float(least)
+        limits[chunk] = row_limit(room, share, probes.slack) if room >= 0 else -1
 
 
 @helper
 def _may_be_within(rough_cost: float, bound: float) -> bool:
-    return rough_cost <= bound * _MARGIN + _MARGIN - 1
+    return rough_cost <= bound * MARGIN + MARGIN - 1
 
 
 @helper
@@ -148,7 +138,7 @@ def best_images(
     heap, room = new_heap(keep, len(probes.codes)), np.empty((MAX_REGIONS, bans.codes.shape[1]))
     for block in range(first_block, (span[1] + BLOCK - 1) // BLOCK):
         rows, stop = min(BLOCK, span[1] - block * BLOCK), 0
-        limit = _row_limit(bound, share, slack)
+        limit = row_limit(bound, share, slack)
         limits = np.full(BLOCK // CHUNK, limit, np.float32)
         if are_priors_uneven and bound < np.inf:
             _lower_limits(limits, owners[block], priors, bound, probes)
@@ -162,7 +152,7 @@ def best_images(
             if priors[slot] > bound or priors[slot] == np.inf:
                 continue
             image = squared, first, stop, importance, match_any, slack, nearest, regions
-            cost, floor = np.float64(priors[slot]), image_cost(*image, _FLOOR)
+            cost, floor = np.float64(priors[slot]), image_cost(*image, FLOOR)
             if len(bans.codes) and _may_be_within(cost + floor, bound):
                 cost += ban_cost(blocks[block], first, stop, bans, room)
             if not _may_be_within(cost + floor, bound):
@@ -171,7 +161,7 @@ def best_images(
             cost += image_cost(*image, bound)
             if cost <= bound:
                 bound = min(bound, offer(heap, cost, id_ranks[slot], slot, regions))
-                limit = _row_limit(bound, share, slack)
+                limit = row_limit(bound, share, slack)
     return heap.costs, heap.slots, heap.regions
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from intarsia.compute import cores
-from intarsia.domain.codes import REGIONS, Layout, Parts
+from intarsia.domain.codes import REGIONS, Layout, Parts, Run
 from intarsia.domain.features import Array
 from intarsia.domain.limits import MAX_REGIONS
 from intarsia.matching.ranking.bans import Bans
@@ -37,13 +37,6 @@ class Rows(NamedTuple):
     blocks: Array
     owners: Array
     end: int
-
-
-class Run(NamedTuple):
-    """One part of several images, end to end, and the length of each."""
-
-    data: bytes
-    lengths: Array
 
 
 class Table:
@@ -102,8 +95,7 @@ def rank(
     *earlier, last = plan.terms
     for term in earlier:
         priors = costs_of(term, rows[term.table], priors)
-    rest = last.bans, priors, bool(earlier), id_ranks, count, plan.max_cost
-    parts = _in_shares(best_images, last, rows[last.table], *rest)
+    parts = best_in(last, rows[last.table], priors, bool(earlier), id_ranks, count, plan.max_cost)
     costs, slots, regions = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     found = np.flatnonzero(slots >= 0)
     best = found[np.lexsort((id_ranks[slots[found]], costs[found]))[:count]]
@@ -126,6 +118,11 @@ def rows_of(layout: Layout, name: str, parts: Sequence[Parts]) -> Rows:
     return table.rows
 
 
+def best_in(term: Term, rows: Rows, *rest: object) -> list[tuple[Array, Array, Array]]:
+    """What `best_images` gives for each share of a table, given its arguments from `priors` on."""
+    return _in_shares(best_images, term, rows, term.bans, *rest)
+
+
 def costs_of(term: Term, rows: Rows, priors: Array) -> Array:
     """By slot: the prior plus the cost by one term, or infinity for an image without rows."""
     costs: Array = functools.reduce(np.minimum, _in_shares(all_costs, term, rows, priors))
@@ -142,9 +139,7 @@ def _in_shares(scan: Callable[..., Result], term: Term, rows: Rows, *rest: objec
 
     shares = max(1, min(cores.available(), end * term.probes.size // _PARALLEL_CODES, end // BLOCK))
     starts = [end * number // shares // BLOCK * BLOCK for number in range(shares)]
-    first, *others = zip(starts, [*starts[1:], end], strict=True)
-    futures = [cores.helpers("scan").submit(share, span) for span in others]
-    return [share(first), *(future.result() for future in futures)]
+    return cores.side_by_side("scan", share, zip(starts, [*starts[1:], end], strict=True))
 
 
 def warm_up(layout: Layout) -> None:

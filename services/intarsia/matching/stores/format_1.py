@@ -30,16 +30,17 @@ class Upgrade:
 
     def __init__(self, old: Recipes, book: RecipeBook) -> None:
         self.recipes = Recipes()
-        self._layouts: dict[str, Layout] = {}
+        # By the name that format 1 gave each, the current recipe first.
+        self.layouts: dict[str, Layout] = {}
         for field, recipe in old.ListFields():
             getattr(self.recipes, field.name).CopyFrom(whole := book.complete(recipe))
             name = hashlib.sha256(recipe.SerializeToString(deterministic=True)).hexdigest()[:12]
-            self._layouts[name] = layout_of(whole)
+            self.layouts[name] = layout_of(whole)
 
     def parts(self, analyses: Iterable[Analysis1]) -> dict[str, bytes]:
         """One image's parts. Where its two analyses share one, the current recipe's stays."""
         by_recipe, parts = {a.recipe: a for a in analyses}, dict[str, bytes]()
-        for name, layout in self._layouts.items():
+        for name, layout in self.layouts.items():
             if analysis := by_recipe.get(name):
                 labels = {layout.labels_key: bytes([analysis.from_thumbnail]) + analysis.labels}
                 parts |= lacking_parts(parts, layout.split(analysis.codes) | labels, [layout])

@@ -1,74 +1,81 @@
 """kNN finds candidates, and the embedded store's own scan ranks them.
 
 Each wanted probe gives a list of its nearest images. One that a list lacks is at least as far as
-that list's last, so every image has a floor under its cost. Images are ranked exactly in order of
-floor, and lists are lengthened, until no floor left is below the cost of the last hit.
+that list's last, so every image has a floor under its cost.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from intarsia.domain.features import Array
 from intarsia.domain.limits import MAX_DEPTH
 from intarsia.matching.ranking import tables
+from intarsia.matching.ranking.explain import Found
 from intarsia.matching.ranking.plan import Plan
-from intarsia.matching.ranking.tables import Ranked
-from intarsia.matching.stores.elastic import documents
+from intarsia.matching.ranking.refining import Shortlist, refined
+from intarsia.matching.ranking.tables import RANKED_DIGITS, Ranked
 from intarsia.matching.stores.elastic.cluster import Cluster, Json
+from intarsia.matching.stores.elastic.schema import Schema
 
-_SLACK = 30
-_JOINT_DEPTH = 2500
-_FIRST_FETCH = 200
+_SPARE, _DEEPER = 12, 4
+# For several probes, the best images may lie deep in each list. A flat list costs the same at any
+# depth, so it starts long.
+_JOINT_DEPTH, _FLAT_JOINT_DEPTH = 100, 2500
+# Lists up to this long, in all, bring their images' codes along.
+_SHORT = 400
+# How many images a graph search keeps in view, at least.
+_IN_VIEW = 100
+# Graphs' lists are long enough once only this share of the hits is not in the first part of one.
+_LATE_SHARE, _FIRST_PART = 0.05, 1 / 3
 # How far the cluster's float32 arithmetic may overstate a squared distance.
 _ROUNDING = 1e-4
 
 
 class Ranking:
-    """One search."""
+    """One search. It implements `RoughSearch`; a slot is an index into the ids that it has met."""
 
-    def __init__(self, cluster: Cluster, index: str, plan: Plan, filters: list[Json]) -> None:
-        self._cluster, self._index, self._plan, self._filters = cluster, index, plan, filters
-        self._fields = {key: documents.part_field(key) for key in plan.keys}
-        self._probes = [(term, row) for term in plan.terms for row in range(len(term.importance))]
-        # With one list, or `any`, the best images head the lists; otherwise they may lie deep.
-        self._is_joint = len(self._probes) > 1 and (
-            len(plan.terms) > 1 or not plan.terms[0].match_any
-        )
-        self.parts: dict[str, dict[str, bytes]] = {}
+    def __init__(
+        self, cluster: Cluster, index: str, schema: Schema, plan: Plan, filters: list[Json]
+    ) -> None:
+        self._cluster, self._index, self._schema = cluster, index, schema
+        self._plan, self._filters = plan, filters
+        probes = [(term, row) for term in plan.terms for row in range(len(term.importance))]
+        self._searches = [(schema.knn(plan.layout, term, row), term.slack) for term, row in probes]
+        self._has_graph = any(knn.has_graph for knn, _ in self._searches)
+        self._slots: dict[str, int] = {}
+        self._ids: list[str] = []
+        self._fields: dict[int, Json] = {}
+        self._ranked: list[Ranked] = []
+        # The last lists: their length, and each slot's best place in one.
+        self._depth, self._places = 0, dict[int, int]()
 
-    def best(self, count: int) -> list[tuple[str, Ranked]]:
-        """The best images by id. Exact, unless lists of 10,000 are too short to be sure."""
-        depth = max(count + _SLACK, _JOINT_DEPTH if self._is_joint else 0)
-        while True:
-            depth = min(depth, MAX_DEPTH)
-            ids, floors, unlisted_floor = self._candidates(depth)
-            taken, step = 0, max(_FIRST_FETCH, count)
-            while True:
-                self._fetch(ids[taken : taken + step])
-                taken, step = taken + step, min(3 * step, MAX_DEPTH)
-                known = list(self.parts)
-                ranked = tables.rank_parts(self._plan, known, list(self.parts.values()), count)
-                worst = ranked[-1].cost if len(ranked) == count else self._plan.max_cost
-                if taken >= len(ids) or floors[taken] > worst:
-                    break
-            if unlisted_floor > worst or unlisted_floor == math.inf or depth == MAX_DEPTH:
-                return [(known[entry.slot], entry) for entry in ranked]
-            depth *= 4
+    def best(self, start: int, stop: int) -> list[Found] | None:
+        """Those places of the ranking; None if a hit was deleted meanwhile."""
+        self._count, schema = stop, self._schema
+        best = refined(self, stop, self._plan.max_cost)[start:]
+        self._fetch([r.slot for r in best if "image" not in self._fields[r.slot]], ["image"])
+        found = [(self._fields[entry.slot], entry) for entry in best]
+        if any("image" not in fields for fields, _ in found):
+            return None
+        return [
+            Found(schema.image_in(own), schema.parts_in(own, self._plan.keys), r.cost, r.regions)
+            for own, r in found
+        ]
 
-    def _candidates(self, depth: int) -> tuple[list[str], Array, float]:
-        """Listed images and their floors, lowest first, and the floor of all others."""
-        lists = [self._nearest(position, depth) for position in range(len(self._probes))]
-        ids = list({image_id for found in lists for image_id in found})
+    def shortlist(self, attempt: int, bound: float) -> Shortlist:
+        if attempt and self._has_settled(bound):
+            return Shortlist([], np.empty(0), math.inf)
+        self._depth = depth = min(self._first_depth() * _DEEPER**attempt, MAX_DEPTH)
+        lists = self._lists(depth)
+        slots = list({slot for found in lists for slot in found})
         lasts = [max(found.values(), default=0) for found in lists]
         distances = np.array(
             [
-                [*(found.get(i, last) for i in ids), last]
+                [*(found.get(slot, last) for slot in slots), last]
                 for found, last in zip(lists, lasts, strict=True)
             ]
         )
-        floors, first = np.zeros(len(ids) + 1), 0
+        floors, first = np.zeros(len(slots) + 1), 0
         for term in self._plan.terms:
             own = distances[first : first + len(term.importance)]
             first += len(own)
@@ -76,32 +83,85 @@ class Ranking:
                 share = term.importance.sum()
                 floors += share * own.min(axis=0) if term.match_any else term.importance @ own
         order = np.argsort(floors[:-1])
-        is_everything = any(len(found) < depth for found in lists)
-        return [ids[i] for i in order], floors[order], math.inf if is_everything else floors[-1]
+        is_last = depth == MAX_DEPTH or any(len(found) < depth for found in lists)
+        unlisted = math.inf if is_last else floors[-1]
+        return Shortlist([slots[at] for at in order], floors[order], unlisted)
 
-    def _nearest(self, position: int, depth: int) -> dict[str, float]:
-        """Least distances by id, for the nearest images of one probe."""
-        term, row = self._probes[position]
-        knn, gain = documents.knn_clause(self._plan.layout, term, row)
-        knn |= {"k": depth, "num_candidates": depth, "filter": self._filters}
-        with_codes = not self._is_joint and depth <= 2 * _FIRST_FETCH
-        hits = self._hits({"knn": knn, "size": depth}, with_codes)
-        squared = gain * (1 / np.array([hit["_score"] for hit in hits], float) - 1)
-        least = np.sqrt(np.maximum(squared * (1 - _ROUNDING) - _ROUNDING - term.slack, 0))
-        return dict(zip((hit["fields"]["id"][0] for hit in hits), least.tolist(), strict=True))
+    def best_of(self, slots: list[int]) -> list[Ranked]:
+        keys = self._plan.keys
+        self._fetch([s for s in slots if s not in self._fields], self._schema.part_fields(keys))
+        slots = [slot for slot in slots if slot in self._fields]
+        parts = [self._schema.parts_in(self._fields[slot], keys) for slot in slots]
+        ranked = tables.rank_parts(self._plan, [self._ids[s] for s in slots], parts, self._count)
+        best = [entry._replace(slot=slots[entry.slot]) for entry in ranked]
+        self._ranked += best
+        for slot in set(slots) - {entry.slot for entry in best}:
+            del self._fields[slot]
+        return best
 
-    def _fetch(self, ids: Sequence[str]) -> None:
-        if wanted := [image_id for image_id in ids if image_id not in self.parts]:
-            query = {"bool": {"filter": {"terms": {"id": wanted}}}}
-            self._hits({"query": query, "size": len(wanted)}, with_codes=True)
+    def tie_break(self, slot: int) -> int:
+        return int(self._ids[slot][:RANKED_DIGITS], 16)
 
-    def _hits(self, body: Json, with_codes: bool) -> list[Json]:
-        # Doc values only: reading `_source` would unpack each hit's thumbnail.
-        body |= {
-            "stored_fields": "_none_",
-            "docvalue_fields": ["id", *(self._fields.values() if with_codes else ())],
-        }
-        hits = self._cluster.search(self._index, body)
-        for values in (hit["fields"] for hit in hits if with_codes):
-            self.parts[values["id"][0]] = documents.parts_in(values, self._fields)
-        return hits
+    def _first_depth(self) -> int:
+        terms = self._plan.terms
+        # With one list, or `any`, the best images head the lists.
+        if len(self._searches) == 1 or (len(terms) == 1 and terms[0].match_any):
+            return self._count + _SPARE
+        is_quick = all(knn.has_graph for knn, _ in self._searches)
+        return max(self._count + _SPARE, _JOINT_DEPTH if is_quick else _FLAT_JOINT_DEPTH)
+
+    def _has_settled(self, bound: float) -> bool:
+        """Floors are seldom conclusive for several graphs, so the places of the hits decide.
+
+        Not where something is ruled out, as the lists' heads may then all be poor.
+        """
+        if not self._has_graph or len(self._plan.terms[-1].bans.codes):
+            return False
+        places = [self._places.get(r.slot, 0) for r in self._ranked if r.cost <= bound]
+        late = sum(place >= _FIRST_PART * self._depth for place in places)
+        return late <= _LATE_SHARE * len(places)
+
+    def _lists(self, depth: int) -> list[dict[int, float]]:
+        """For each probe, the least distances of its nearest images, by slot."""
+        fields = ["id"]
+        if is_short := depth * len(self._searches) <= _SHORT:
+            fields += self._schema.part_fields(self._plan.keys)
+            fields += ["image"] * (depth == self._count + _SPARE)
+        bodies = []
+        for knn, _ in self._searches:
+            in_view = max(depth, _IN_VIEW if knn.has_graph else 0)
+            clause: Json = {"field": knn.field, "query_vector": knn.vector, "k": depth}
+            clause |= {"num_candidates": in_view, "filter": self._filters}
+            bodies.append({"knn": clause, "size": depth, **_only(fields)})
+        lists, self._places = [], {}
+        answers = self._cluster.search_all(self._index, bodies)
+        for (knn, slack), hits in zip(self._searches, answers, strict=True):
+            slots = [self._slot_of(hit) for hit in hits]
+            for place, (slot, hit) in enumerate(zip(slots, hits, strict=True)):
+                self._places[slot] = min(place, self._places.get(slot, place))
+                if is_short:
+                    self._fields.setdefault(slot, hit["fields"])
+            squared = knn.gain * (1 / np.array([hit["_score"] for hit in hits], float) - 1)
+            apart = np.sqrt(np.maximum(squared * (1 - _ROUNDING) - _ROUNDING, 0)) - knn.margin
+            least = np.sqrt(np.maximum(apart.clip(0) ** 2 - slack, 0))
+            lists.append(dict(zip(slots, least.tolist(), strict=True)))
+        return lists
+
+    def _slot_of(self, hit: Json) -> int:
+        (image_id,) = hit["fields"]["id"]
+        if image_id not in self._slots:
+            self._slots[image_id] = len(self._ids)
+            self._ids.append(image_id)
+        return self._slots[image_id]
+
+    def _fetch(self, slots: list[int], fields: list[str]) -> None:
+        if slots:
+            query = {"bool": {"filter": {"terms": {"id": [self._ids[slot] for slot in slots]}}}}
+            body = {"query": query, "size": len(slots), **_only(["id", *fields])}
+            for hit in self._cluster.search(self._index, body):
+                self._fields.setdefault(self._slot_of(hit), {}).update(hit["fields"])
+
+
+def _only(fields: list[str]) -> Json:
+    """Doc values only: reading `_source` would unpack each hit's thumbnail."""
+    return {"stored_fields": "_none_", "docvalue_fields": fields}

@@ -89,6 +89,16 @@ class Cluster:
         """The hits of one search."""
         return list(self._answer(index, {"track_total_hits": False, **body})["hits"]["hits"])
 
+    def search_all(self, index: str, bodies: Sequence[Json]) -> list[list[Json]]:
+        """The hits of several searches, made side by side."""
+        if len(bodies) < 2:
+            return [self.search(index, body) for body in bodies]
+        head = {"index": index, "allow_partial_search_results": False}
+        lines = [line for body in bodies for line in (head, {"track_total_hits": False, **body})]
+        with self.client() as client:
+            answers = client.msearch(searches=lines)["responses"]
+        return [self._whole(answer)["hits"]["hits"] for answer in answers]
+
     def count(self, index: str, query: Json) -> int:
         answer = self._answer(index, {"query": query, "size": 0, "track_total_hits": True})
         return int(answer["hits"]["total"]["value"])
@@ -151,9 +161,14 @@ class Cluster:
     def close(self) -> None:
         self._client.close()
 
-    def _answer(self, index: str, body: Json) -> Any:
+    def _answer(self, index: str, body: Json) -> Json:
         with self.client() as client:
             answer = client.search(index=index, body=body, allow_partial_search_results=False)
+        return self._whole(answer.body)
+
+    def _whole(self, answer: Json) -> Json:
+        if "error" in answer:
+            raise self.fault(_reason(answer["error"]))
         shards = answer["_shards"]
         if (
             answer["timed_out"]

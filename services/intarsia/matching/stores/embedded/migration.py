@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 
 from intarsia.matching.stores import base, facts, format_1, ledger
 from intarsia.matching.stores.base import Entry, RecipeBook
-from intarsia.matching.stores.embedded import linking, parts, sql
+from intarsia.matching.stores.embedded import linking, parts, sealing, sql
 from intarsia.matching.stores.format_1 import Analysis1, Upgrade
 from intarsia.v1.collection_pb2 import Image, Location
 
@@ -23,6 +23,7 @@ def in_place(db: sqlite3.Connection, book: RecipeBook) -> None:
         db.execute(f"DROP TABLE {table}")
     db.execute("DROP TRIGGER location_dropped")
     sql.create_tables(db, "location_dropped", "term_dropped", "tally_emptied")
+    sealing.seal_all(db, base.layouts_of(sql.recipes_in(db)))
 
 
 def beside(db: sqlite3.Connection, book: RecipeBook) -> None:
@@ -43,7 +44,7 @@ def beside(db: sqlite3.Connection, book: RecipeBook) -> None:
 
 def _add_format_2(db: sqlite3.Connection, book: RecipeBook, passes_damage: bool) -> None:
     upgrade = Upgrade(sql.recipes_in(db), book)
-    sql.create_tables(db, "changes", "facts", "words", "terms", "tallies", "unlinked")
+    sql.create_tables(db, "changes", "facts", "words", "terms", "tallies", "unlinked", "sketches")
     parts.create(db, base.layouts_of(upgrade.recipes))
     last = db.execute("SELECT max(image) FROM locations").fetchone()[0] or 0
     for first in range(1, last + 1, _BATCH):

@@ -4,19 +4,23 @@ import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from intarsia.domain.codes import REGIONS, Layout
+from intarsia.domain.batches import batched
+from intarsia.domain.codes import REGIONS, Layout, Run
 from intarsia.domain.features import Array
-from intarsia.errors import Unavailable
-from intarsia.matching.ranking.tables import RANKED_DIGITS, Rows, Run, Table, id_ranks_in
-from intarsia.matching.stores.embedded import parts
-from intarsia.matching.stores.embedded.sql import numbers_in
+from intarsia.matching.ranking.sketched import Held
+from intarsia.matching.ranking.sketches import Sketch, shape_of
+from intarsia.matching.ranking.tables import RANKED_DIGITS, Rows, Table, id_ranks_in
+from intarsia.matching.stores.embedded import parts, sealing
+from intarsia.matching.stores.embedded.sql import LIST, numbers_in
 
-_BATCH = 8192
+_READ = 8192
+# Fewer batches than this are searched by their exact codes, which is as quick.
+FEWEST_SKETCHED = 24
 # Room to reserve per image; memory is only used as it fills.
 _EXPECTED_REGIONS = 24
 
@@ -32,6 +36,9 @@ class Moment(NamedTuple):
 class _Followed:
     table: Table
     at: Moment
+    sketches: tuple[Sketch, ...] = ()
+    # The batches that those hold.
+    sealed: Array = field(default_factory=lambda: np.zeros(0, np.int64))
 
 
 class Mirror:
@@ -54,13 +61,13 @@ class Mirror:
 
     def catch_up(
         self, db: sqlite3.Connection, names: Iterable[str]
-    ) -> tuple[dict[str, Rows], Array, Array]:
-        """The tables' rows, priors and id ranks, with no image that the connection cannot see."""
+    ) -> tuple[dict[str, Held], Array, Array]:
+        """The tables, priors and id ranks, with no image that the connection cannot see."""
         now = _moment(db)
         with self._lock:
             if now > self._at:
                 self._follow_images(db, now)
-            rows, priors = {name: self._rows(db, name, now) for name in names}, self._priors
+            rows, priors = {name: self._held(db, name, now) for name in names}, self._priors
             if now.image < self._at.image:
                 # Another search has brought the mirror past this one's moment.
                 priors = priors.copy()
@@ -84,40 +91,64 @@ class Mirror:
         self._came, self._left = self._came + len(came), self._left + len(left)
         self._at = now
 
-    def _rows(self, db: sqlite3.Connection, name: str, now: Moment) -> Rows:
-        if name not in self._followed:
-            rows = now.image * (_EXPECTED_REGIONS if name == REGIONS else 2)
-            self._followed[name] = _Followed(Table(self.layout, name, rows), Moment(0, now.change))
-        followed = self._followed[name]
+    def _held(self, db: sqlite3.Connection, name: str, now: Moment) -> Held:
+        followed = self._followed.get(name) or _Followed(Table(self.layout, name), Moment(0, -1))
         if now > followed.at:
             # If loading fails halfway, the table is started again.
-            del self._followed[name]
+            self._followed.pop(name, None)
+            self._take_sketches(db, name, followed)
+            if not followed.at.image:
+                images = now.image - len(followed.sealed) * sealing.BATCH
+                rows = images * (_EXPECTED_REGIONS if name == REGIONS else 2)
+                followed.table = Table(self.layout, name, rows)
             # One thread lays a batch out while this one reads the next.
             with ThreadPoolExecutor(1) as helper:
                 appending: Future[None] | None = None
-                for batch in self._batches(db, name, followed.at, now):
+                for batch in self._batches(db, name, followed, now):
                     if appending:
                         appending.result()
                     appending = helper.submit(followed.table.append, *batch)
                 if appending:
                     appending.result()
             followed.at, self._followed[name] = now, followed
-        return followed.table.rows
+        return Held(followed.table.rows, followed.sketches)
+
+    def _take_sketches(self, db: sqlite3.Connection, name: str, followed: _Followed) -> None:
+        """Once there are enough new ones. The exact rows then start again, without those."""
+        if shape := shape_of(self.layout, name):
+            stored = sealing.name_of(self.layout, name)
+            fresh = np.setdiff1d(sealing.sealed_batches(db, stored), followed.sealed, True)
+            if len(fresh) >= FEWEST_SKETCHED:
+                followed.sketches += (sealing.load(db, stored, shape, fresh),)
+                followed.sealed, followed.at = np.append(followed.sealed, fresh), Moment(0, -1)
 
     def _batches(
-        self, db: sqlite3.Connection, name: str, since: Moment, now: Moment
+        self, db: sqlite3.Connection, name: str, followed: _Followed, now: Moment
     ) -> Iterator[tuple[Array, list[Run]]]:
-        """The images that came between two moments, and earlier ones whose codes came late."""
-        keys = [piece.key for piece in self.layout.pieces[name]]
-        for first in range(since.image + 1, now.image + 1, _BATCH):
-            yield _read(db, keys, "BETWEEN ? AND ?", first, first + _BATCH - 1)
-        if keys[0] in self.layout.deferred_keys:
+        """Unsketched images that are new to the table, or whose codes came late."""
+        keys, since = [piece.key for piece in self.layout.pieces[name]], followed.at
+        batches = np.arange(since.image // sealing.BATCH, -(-now.image // sealing.BATCH))
+        batches = np.setdiff1d(batches, followed.sealed, True)
+        for stretch in np.split(batches, np.flatnonzero(np.diff(batches) > 1) + 1):
+            for some in batched(stretch.tolist(), _READ // sealing.BATCH):
+                first = max(since.image + 1, sealing.span_of(some[0])[0])
+                yield parts.read(db, keys, "BETWEEN ? AND ?", first, sealing.span_of(some[-1])[1])
+        if keys[0] in self.layout.deferred_keys and since.image:
             late = (
                 "IN (SELECT image FROM changes "
                 "WHERE sequence BETWEEN ? AND ? AND part = ? AND image <= ?)"
             )
-            for first in range(since.change + 1, now.change + 1, _BATCH):
-                yield _read(db, keys, late, first, first + _BATCH - 1, keys[0], since.image)
+            for first in range(since.change + 1, now.change + 1, _READ):
+                yield parts.read(db, keys, late, first, first + _READ - 1, keys[0], since.image)
+
+
+def exact_rows(db: sqlite3.Connection, layout: Layout, name: str, numbers: list[int]) -> Rows:
+    """One table of some images. Slots are indexes into `numbers`."""
+    keys = [piece.key for piece in layout.pieces[name]]
+    found, runs = parts.read(db, keys, f"IN {LIST}", str(numbers))
+    order, table = np.argsort(numbers), Table(layout, name)
+    table.append(order[np.searchsorted(numbers, found, sorter=order)], runs)
+    return table.rows
 
 
 def _moment(db: sqlite3.Connection) -> Moment:
@@ -126,24 +157,3 @@ def _moment(db: sqlite3.Connection) -> Moment:
         "(SELECT max(sequence) FROM changes)"
     ).fetchone()
     return Moment(image or 0, change or 0)
-
-
-def _read(
-    db: sqlite3.Connection, keys: list[str], which: str, *values: Any
-) -> tuple[Array, list[Run]]:
-    """Many images as one row, which SQLite puts together without the GIL."""
-    first, *others = tables = list(map(parts.table, keys))
-    columns = (
-        f"CAST(group_concat({t}.data, '') AS BLOB), group_concat(length({t}.data))" for t in tables
-    )
-    joins = "".join(f" CROSS JOIN {table} USING (image)" for table in others)
-    numbers, *row = db.execute(
-        f"SELECT group_concat(image), {', '.join(columns)} FROM {first}{joins} WHERE image {which}",
-        values,
-    ).fetchone()
-    runs = [
-        Run(data or b"", numbers_in(sizes)) for data, sizes in zip(row[::2], row[1::2], strict=True)
-    ]
-    if any(len(run.data) != run.lengths.sum() for run in runs):
-        raise Unavailable(f"the embedded store needs SQLite 3.37, not {sqlite3.sqlite_version}")
-    return numbers_in(numbers), runs

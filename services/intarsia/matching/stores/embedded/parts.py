@@ -2,8 +2,11 @@
 
 import sqlite3
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from intarsia.domain.codes import Layout, Parts
+from intarsia.domain.codes import Layout, Parts, Run
+from intarsia.domain.features import Array
+from intarsia.errors import Unavailable
 from intarsia.matching.stores import base
 from intarsia.matching.stores.embedded import sql
 
@@ -39,3 +42,25 @@ def insert(db: sqlite3.Connection, by_image: Mapping[int, Parts]) -> None:
             rows.setdefault(key, []).append((number, data))
     for key, values in rows.items():
         sql.insert(db, f"INSERT INTO {table(key)}", values)
+
+
+def read(
+    db: sqlite3.Connection, keys: list[str], which: str, *values: Any
+) -> tuple[Array, list[Run]]:
+    """Many images as one row, which SQLite puts together without the GIL."""
+    first, *others = tables = list(map(table, keys))
+    columns = (
+        f"CAST(group_concat({t}.data, '') AS BLOB), group_concat(length({t}.data))" for t in tables
+    )
+    joins = "".join(f" CROSS JOIN {other} USING (image)" for other in others)
+    numbers, *row = db.execute(
+        f"SELECT group_concat(image), {', '.join(columns)} FROM {first}{joins} WHERE image {which}",
+        values,
+    ).fetchone()
+    runs = [
+        Run(data or b"", sql.numbers_in(sizes))
+        for data, sizes in zip(row[::2], row[1::2], strict=True)
+    ]
+    if any(len(run.data) != run.lengths.sum() for run in runs):
+        raise Unavailable(f"the embedded store needs SQLite 3.37, not {sqlite3.sqlite_version}")
+    return sql.numbers_in(numbers), runs

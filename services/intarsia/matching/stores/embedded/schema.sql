@@ -30,6 +30,18 @@ CREATE TABLE facts (
 -- What happened to an image after it came: it gained this part, or with no part it left.
 CREATE TABLE changes (sequence INTEGER PRIMARY KEY, image INTEGER NOT NULL, part TEXT);
 
+-- A table's rows for a batch of images, in few bits; see sealing.py.
+CREATE TABLE sketches (
+    name TEXT NOT NULL,
+    batch INTEGER NOT NULL,
+    grid BLOB NOT NULL,
+    owners BLOB NOT NULL,
+    lead BLOB NOT NULL,
+    rest BLOB NOT NULL,
+    plain BLOB NOT NULL,
+    UNIQUE (batch, name)
+);
+
 -- A row never changes and its number is never used twice. A change of its image renews it too.
 CREATE TABLE locations (
     number INTEGER PRIMARY KEY,

@@ -1,5 +1,6 @@
 """The embedded store: SQLite holds the truth, and a compiled scan ranks."""
 
+import functools
 import json
 import sqlite3
 import threading
@@ -17,7 +18,15 @@ from intarsia.matching.ranking.explain import Found
 from intarsia.matching.ranking.plan import Plan, default_tables
 from intarsia.matching.stores import base, facts
 from intarsia.matching.stores.base import Applied, Change, Entry, RecipeBook, Stored
-from intarsia.matching.stores.embedded import linking, parts, salvage, selecting, sql, writing
+from intarsia.matching.stores.embedded import (
+    linking,
+    parts,
+    salvage,
+    sealing,
+    selecting,
+    sql,
+    writing,
+)
 from intarsia.matching.stores.embedded.database import Database
 from intarsia.matching.stores.embedded.selecting import IMAGE, IMAGE_COLUMNS, image_in
 from intarsia.matching.stores.embedded.sql import LIST, marks
@@ -63,6 +72,7 @@ class EmbeddedStore:
             sql.save_setting(db, "recipes", wanted.SerializeToString())
             for key in set(base.keys_of(base.layouts_of(expected))) - set(base.keys_of(layouts)):
                 db.execute(f"DROP TABLE {parts.table(key)}")
+            sealing.seal_all(db, layouts)
 
     def apply(self, change: Change) -> Applied:
         with self._database.writing() as db:
@@ -97,15 +107,17 @@ class EmbeddedStore:
         return found
 
     def nearest(self, plan: Plan, conditions: Conditions, start: int, stop: int) -> list[Found]:
-        from intarsia.matching.ranking import tables
+        from intarsia.matching.ranking.sketched import SketchedSearch
+        from intarsia.matching.stores.embedded.mirror import exact_rows
 
         with self._database.reading() as db:
             base.require_current(plan, recipes := sql.recipes_in(db))
             mirror = self._mirror_for(layout_of(recipes.current), db)
-            rows, priors, id_ranks = mirror.catch_up(db, [term.table for term in plan.terms])
+            held, priors, id_ranks = mirror.catch_up(db, [term.table for term in plan.terms])
             if conditions:
                 priors = self._current_sieve().priors(db, conditions, priors)
-            ranked = tables.rank(plan, rows, priors, id_ranks, stop)[start:]
+            read = functools.partial(exact_rows, db, plan.layout)
+            ranked = SketchedSearch(plan, held, priors, id_ranks, read).best(stop)[start:]
             pieces = plan.layout.pieces[REGIONS] if plan.terms[-1].table == REGIONS else []
             keys = [piece.key for piece in pieces]
             # Within the same moment, so that a deletion cannot make this page look like the last.

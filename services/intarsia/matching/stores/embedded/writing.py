@@ -12,7 +12,7 @@ from intarsia.domain.locations import place_of
 from intarsia.matching.stores import base, facts
 from intarsia.matching.stores.base import Applied, Change, Stored
 from intarsia.matching.stores.edits import Edit, edit_for, renew
-from intarsia.matching.stores.embedded import linking, parts, selecting, sql
+from intarsia.matching.stores.embedded import linking, parts, sealing, selecting, sql
 from intarsia.matching.stores.embedded.sql import LIST, marks
 from intarsia.v1.collection_pb2 import Image, Location
 
@@ -40,6 +40,7 @@ def apply(db: sqlite3.Connection, change: Change) -> tuple[Applied, bool]:
     _add_images(db, edit, numbers)
     linking.link(db, [(numbers[i], images[i], at) for i, own in gained.items() for at in own])
     left = _delete(db, change.delete, bereft) if change.delete or bereft else False
+    sealing.seal(db, layouts, [numbers[image_id] for image_id in edit.parts])
     db.execute(
         "INSERT INTO settings VALUES ('writes', 1) "
         "ON CONFLICT (name) DO UPDATE SET value = value + 1"
@@ -152,4 +153,5 @@ def _delete(db: sqlite3.Connection, image_ids: list[str], bereft: list[int]) -> 
         (json.dumps(image_ids), json.dumps(bereft)),
     ).fetchall()
     sql.insert(db, "INSERT INTO changes (image)", left)
+    sealing.erase(db, [number for (number,) in left])
     return bool(left)

@@ -1,0 +1,119 @@
+"""Ranks tables of which most rows are sketches, and reads exact codes for the few that matter."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from intarsia.compute import cores
+from intarsia.domain.codes import REGIONS, Layout
+from intarsia.domain.features import Array
+from intarsia.matching.ranking import tables
+from intarsia.matching.ranking.estimates import Targets, lowest_floors
+from intarsia.matching.ranking.heap import Heap, empty_heap
+from intarsia.matching.ranking.plan import Plan, Term
+from intarsia.matching.ranking.refining import Shortlist, refined
+from intarsia.matching.ranking.sketches import STRIDE, Sketch, shape_of
+from intarsia.matching.ranking.tables import Ranked, Rows
+
+_FIRST_DEPTH, _DEEPER = 400, 16
+_BATCHES_A_SHARE = 12
+# The weight of a plain facet, against the sketched one's, from which it is read for every row.
+_TELLING = 0.2
+# Floors are raised by this, so that images that can only tie with the last hit are not all read.
+_PAST_A_TIE = 1e-6
+
+
+class Held(NamedTuple):
+    """One table. An image is in its rows, or in one of its sketches."""
+
+    rows: Rows
+    sketches: tuple[Sketch, ...]
+
+
+class SketchedSearch:
+    """Implements `RoughSearch`. `read` gives a table's exact rows for some slots."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        held: Mapping[str, Held],
+        priors: Array,
+        id_ranks: Array,
+        read: Callable[[str, list[int]], Rows],
+    ) -> None:
+        self._plan, self._held, self._read = plan, held, read
+        self._priors, self._id_ranks = priors, id_ranks
+
+    def best(self, count: int) -> list[Ranked]:
+        """As `tables.rank`."""
+        self._count, plan = count, self._plan
+        if not any(table.sketches for table in self._held.values()):
+            rows = {name: table.rows for name, table in self._held.items()}
+            return tables.rank(plan, rows, self._priors, self._id_ranks, count)
+        self._earlier = self._priors
+        for term in plan.terms[:-1]:
+            floors = tables.costs_of(term, self._held[term.table].rows, self._earlier)
+            self._scan(term, 1, math.inf, floors)
+            self._earlier = floors
+        return refined(self, count, plan.max_cost)
+
+    def shortlist(self, attempt: int, bound: float) -> Shortlist:
+        term = self._plan.terms[-1]
+        depth = min((2 * self._count + _FIRST_DEPTH) * _DEEPER**attempt, len(self._priors))
+        found = [heap[1::2] for heap in self._scan(term, depth, bound, np.empty(0, np.float32))]
+        rest = self._earlier, len(self._plan.terms) > 1, self._id_ranks, depth, bound
+        found += [own[:2] for own in tables.best_in(term, self._held[term.table].rows, *rest)]
+        floors, slots = (np.concatenate(arrays) for arrays in zip(*found, strict=True))
+        floors, slots = floors[slots >= 0] * (1 + _PAST_A_TIE) + _PAST_A_TIE, slots[slots >= 0]
+        order = np.lexsort((self._id_ranks[slots], floors))[:depth]
+        unlisted = floors[order[-1]] if len(order) == depth else math.inf
+        return Shortlist(slots[order].tolist(), floors[order], unlisted)
+
+    def best_of(self, slots: list[int]) -> list[Ranked]:
+        rows = {name: self._read(name, slots) for name in self._held}
+        priors = np.zeros(len(slots), np.float32)
+        ranked = tables.rank(self._plan, rows, priors, self._id_ranks[slots], self._count)
+        return [entry._replace(slot=slots[entry.slot]) for entry in ranked]
+
+    def tie_break(self, slot: int) -> int:
+        return int(self._id_ranks[slot])
+
+    def _scan(self, term: Term, depth: int, bound: float, floors: Array) -> list[Heap]:
+        if not (sketches := self._held[term.table].sketches):
+            return []
+        targets = _targets(self._plan.layout, term)
+        batches = sum(len(sketch.grids) for sketch in sketches)
+        shares = max(1, min(cores.available(), batches // _BATCHES_A_SHARE))
+
+        def share(number: int) -> Heap:
+            heap, own_bound = empty_heap(depth, len(term.importance)), bound
+            given = (number, shares), targets, term.bans, self._earlier, self._id_ranks, heap
+            for sketch in sketches:
+                own_bound = lowest_floors(sketch, *given, own_bound, floors)
+            return heap
+
+        return cores.side_by_side("scan", share, range(shares))
+
+
+def _targets(layout: Layout, term: Term) -> Targets:
+    shape, bans = shape_of(layout, term.table), term.bans
+    assert shape
+    codes, weights = (
+        np.concatenate([part.reshape(-1, shape.width) for part in parts], dtype=np.float32)
+        for parts in ((term.probes, bans.codes, bans.contrasts), (term.weights, bans.weights))
+    )
+    columns = shape.plain_columns
+    padding = (0, 0), (0, -len(columns) % STRIDE)
+    by_facet = term.weights / layout.regions.unit**2 if term.table == REGIONS else term.weights
+    return Targets(
+        codes[:, shape.first : shape.first + shape.sketched].copy(),
+        weights[:, shape.first].copy(),
+        np.pad(codes.take(columns, axis=1), padding),
+        np.pad(weights.take(columns, axis=1), padding),
+        by_facet[:, columns].max(axis=1, initial=0) > _TELLING * by_facet[:, shape.first],
+        term.importance,
+        term.match_any,
+        term.slack,
+    )

@@ -1,0 +1,200 @@
+"""A store that searches by sketches against the exact scan of all its codes."""
+
+import contextlib
+import sqlite3
+
+import numpy as np
+import pytest
+
+from intarsia import recipes
+from intarsia.domain.codes import REGIONS, layout_of
+from intarsia.matching.ranking import sketched, tables
+from intarsia.matching.ranking.aim import aim_of
+from intarsia.matching.ranking.plan import plans_of
+from intarsia.matching.stores.base import Change, RecipeBook, Stored, StoreDamaged
+from intarsia.matching.stores.embedded import mirror, sealing
+from intarsia.matching.stores.embedded.store import EmbeddedStore
+from intarsia.matching.stores.facts import Conditions
+from intarsia.v1.analysis_pb2 import Feature
+from intarsia.v1.collection_pb2 import Image
+from intarsia.v1.matching_pb2 import Probe, RankRequest, Recipes
+from intarsia.v1.query_pb2 import Query, QueryRegion
+
+LAYOUT = layout_of(recipes.named())
+(WORDS,) = LAYOUT.deferred_keys
+BATCH = 128
+
+
+class Collection:
+    """Pictures in clusters, as photos are, with columns of uneven spread."""
+
+    def __init__(self, folder, seed):
+        self.random, self.folder, self.parts = np.random.default_rng(seed), folder, {}
+        self.store = EmbeddedStore(folder, RecipeBook(recipes.named, lambda recipe: recipe))
+        self._kinds = [
+            self.random.normal(size=(12, width)) * self.random.gamma(2, 3, width) + 128
+            for width in (LAYOUT.whole.width, LAYOUT.regions.width)
+        ]
+
+    def codes(self, regions):
+        whole, rows = (
+            (self.random.choice(kinds, count) + self.random.normal(0, 3, (count, kinds.shape[1])))
+            for kinds, count in zip(self._kinds, (1, regions), strict=True)
+        )
+        record = np.empty(1, LAYOUT.whole_record)
+        for name, part in LAYOUT.whole.slices.items():
+            record[name] = whole[:, part].clip(0, 255)
+        return record.tobytes() + rows.clip(0, 255).astype(np.uint8).tobytes()
+
+    def add(self, count, without=""):
+        """Returns what was held back."""
+        puts, later = [], {}
+        for _ in range(count):
+            image = Image(id=self.random.bytes(16).hex(), width=int(self.random.integers(1, 100)))
+            image.locations.add(source="made", path=image.id.encode(), address=image.id)
+            parts = LAYOUT.split(self.codes(self.random.integers(1, 7)))
+            parts |= {LAYOUT.labels_key: b"\0", LAYOUT.tokens_key: b"\0"}
+            later[image.id], self.parts[image.id] = parts.pop(without, b""), parts
+            puts.append(Stored(image, dict(parts)))
+        self.store.apply(Change(puts=puts))
+        return later
+
+    def plan(self, wanted=0, unwanted=0, words=False, **asked):
+        rows = LAYOUT.region_codes(self.codes(wanted + unwanted + 1))[1:]
+        regions = [QueryRegion(unwanted=n >= wanted) for n in range(len(rows))]
+        request = RankRequest(
+            query=Query(regions=regions, text="words" * words, **asked),
+            probes=[Probe(codes=row.tobytes()) for row in rows],
+        )
+        if words:
+            # Far from every picture, as real words are.
+            text = self.random.normal(size=768)
+            request.whole.append(Feature(name="text", values=text / np.linalg.norm(text)))
+        else:
+            request.example.CopyFrom(LAYOUT.describe(self.codes(2) + rows.tobytes()))
+        (plan,) = plans_of(aim_of(request, LAYOUT))
+        return plan
+
+    def assert_exact(self, plan, count=20, conditions=Conditions(), among=None):  # noqa: B008
+        ids = list(among or self.parts)
+        right = tables.rank_parts(plan, ids, [self.parts[i] for i in ids], count)
+        found = self.store.nearest(plan, conditions, 0, count)
+        assert right
+        assert [(f.image.id, f.regions) for f in found] == [(ids[r.slot], r.regions) for r in right]
+        assert [f.cost for f in found] == [r.cost for r in right]
+
+    def sql(self, statement, *values):
+        with contextlib.closing(sqlite3.connect(self.folder / "intarsia.sqlite")) as db, db:
+            return db.execute(statement, values).fetchall()
+
+    def sealed(self, table):
+        return len(self.sql("SELECT 1 FROM sketches WHERE name LIKE ?", f"{table} %"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small_batches():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sealing, "BATCH", BATCH)
+        patch.setattr(mirror, "FEWEST_SKETCHED", 2)
+        patch.setattr(sketched, "_BATCHES_A_SHARE", 2)
+        # So that a shortlist is often too short at first.
+        patch.setattr(sketched, "_FIRST_DEPTH", 5)
+        yield
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    collection = Collection(tmp_path_factory.mktemp("large"), 0)
+    collection.add(10 * BATCH + 50)
+    yield collection
+    collection.store.close()
+
+
+@pytest.fixture
+def small(tmp_path):
+    collection = Collection(tmp_path, 1)
+    yield collection
+    collection.store.close()
+
+
+@pytest.mark.parametrize("seed", range(32))
+def test_sketches_find_what_the_exact_scan_does(large, seed):
+    large.random = random = np.random.default_rng(seed)
+    names = [facet.name for facet in LAYOUT.facets]
+    weights = dict(zip(names, random.permutation([0, 0, 0.3, 1, 4]), strict=True))
+    plan = large.plan(
+        wanted=seed % 4,
+        unwanted=(seed % 5 < 2) + (seed % 10 == 0),
+        words=seed % 7 == 4,
+        combine="any" if seed % 3 == 0 else "all",
+        weights=weights if seed >= 16 else {},
+    )
+    large.assert_exact(plan, (1, 20, 2000)[seed % 3])
+
+
+def test_few_images_are_read_and_a_filter_and_a_least_score_hold(large, monkeypatch):
+    read, exact_rows = [], mirror.exact_rows
+    monkeypatch.setattr(mirror, "exact_rows", lambda *a: read.extend(a[-1]) or exact_rows(*a))
+    plan = large.plan(wanted=1)
+    large.assert_exact(plan)
+    assert 20 <= len(read) < len(large.parts) / 4
+    narrow = Conditions(ranges=(("width", 1, 30),))
+    ids = [image.id for image in large.store.listing(narrow, "indexed", None, 10**4)]
+    large.assert_exact(plan, 20, narrow, ids)
+    fifth = large.store.nearest(plan, Conditions(), 4, 5)[0].cost
+    object.__setattr__(plan, "max_cost", fifth)
+    assert len(large.store.nearest(plan, Conditions(), 0, 20)) == 5
+
+
+def test_of_many_that_tie_the_lowest_ids_win(small):
+    same = small.codes(3)
+    small.codes = lambda _: same
+    small.add(3 * BATCH + 9)
+    del small.codes
+    for weights in ({}, {"semantic": 0, "color": 0, "texture": 0, "position": 1}):
+        small.assert_exact(small.plan(wanted=1, weights=weights))
+
+
+def test_a_search_follows_batches_as_they_fill_and_words_that_come_late(small):
+    for count in (100, 200, 10, 300):
+        later = small.add(count, without=WORDS)
+        small.assert_exact(small.plan(wanted=1))
+        for some in (list(later)[::2], list(later)[1::2]):
+            small.store.apply(Change(puts=[Stored(Image(id=i), {WORDS: later[i]}) for i in some]))
+            for image_id in some:
+                small.parts[image_id][WORDS] = later[image_id]
+            small.assert_exact(small.plan(words=True), 1000)
+        assert small.sealed(REGIONS) == small.sealed("words") == len(small.parts) // BATCH
+
+
+def test_a_removed_picture_leaves_nothing_in_the_file(small):
+    small.add(4 * BATCH)
+    plan, ids = small.plan(wanted=1), list(small.parts)
+    best = [found.image.id for found in small.store.nearest(plan, Conditions(), 0, 5)]
+    gone = {*best, *ids[:BATCH]}
+    traces = [LAYOUT.rows_in(small.parts.pop(i))[0, :49].tobytes() for i in gone]
+    small.store.apply(Change(delete=list(gone)))
+    small.assert_exact(plan)
+    small.store.close()
+    assert small.sealed(REGIONS) == 3
+    data = b"".join(path.read_bytes() for path in small.folder.iterdir())
+    assert not any(trace in data for trace in traces)
+    small.store = Collection(small.folder, 0).store
+    small.assert_exact(plan, 1000)
+
+
+def test_sketches_go_with_their_recipe(small):
+    small.add(2 * BATCH)
+    fewer = LAYOUT.subset(set(LAYOUT.extractors) - {WORDS}).recipe
+    small.store.set_recipes(small.store.recipes(), Recipes(current=fewer))
+    assert (small.sealed("words"), small.sealed("subject")) == (0, 2)
+
+
+@pytest.mark.parametrize(
+    "damage", ["rest = substr(rest, 9)", "owners = randomblob(length(owners))"]
+)
+def test_a_damaged_sketch_is_named(small, damage):
+    small.add(2 * BATCH)
+    small.sql(f"UPDATE sketches SET {damage}")
+    with pytest.raises(StoreDamaged, match="sketch"):
+        small.store.nearest(small.plan(), Conditions(), 0, 5)
