@@ -65,9 +65,10 @@ def queries(bench: Bench, client: Client, count: int) -> dict[str, list[Query]]:
 
 
 @contextlib.contextmanager
-def exact_client(folder: Path) -> Iterator[Client]:
-    """It holds every code in memory, and uses no sketch."""
-    with mock.patch.object(mirror, "FEWEST_SKETCHED", 10**9), Client.open(folder) as client:
+def local_client(folder: Path, sketches: bool) -> Iterator[Client]:
+    """It searches by sketches, or by exact codes alone, whatever the collection's size."""
+    fewest = 1 if sketches else 10**9
+    with mock.patch.object(mirror, "FEWEST_SKETCHED", fewest), Client.open(folder) as client:
         yield client
 
 

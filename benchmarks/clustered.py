@@ -1,36 +1,31 @@
-"""Elasticsearch against the embedded store's exact answers, on the same collection."""
+"""Elasticsearch against the embedded store's exact answers, on the same collections."""
 
 import contextlib
 import os
+import statistics
 import tempfile
+import time
 from pathlib import Path
 
-import numpy as np
 from elasticsearch import Elasticsearch
 
-from bench import Bench, Deployment, command, median, seconds
+import asking
+from asking import REGION
+from bench import CROPS, Bench, Deployment, seconds
 from elasticsearch_server import Server
 from generate import fill, opened
-from intarsia.client import Client, Filter, Query, at
+from intarsia.client import Client
+from intarsia.domain.codes import REGIONS, layout_of
+from intarsia.matching.ranking.aim import aim_of
+from intarsia.matching.ranking.plan import plans_of
+from intarsia.matching.stores.elastic import candidates
 from intarsia.matching.stores.elastic.settings import ElasticSettings
+from intarsia.matching.stores.elastic.vectors import vectors_of
+from intarsia.v1.matching_pb2 import Probe, RankRequest
 
-FACETS = ("color", "texture", "shape", "position")
-CENTRE, ENDS = [at(0.5, 0.5)], [at(0.5, 0.1), at(0.5, 0.9)]
-QUERIES = {
-    "whole image, `auto`": Query(),
-    "whole image, BTC": Query(method="btc"),
-    "region": Query(regions=CENTRE),
-    **{
-        f"region, {f} alone": Query(regions=CENTRE, weights={g: g == f for g in FACETS})
-        for f in FACETS
-    },
-    "region, skewed weights": Query(
-        regions=CENTRE, weights=dict(zip(FACETS, (4, 0.2, 1, 0.1), strict=True))
-    ),
-    "two regions": Query(regions=ENDS),
-    "three regions": Query(regions=[*ENDS, *CENTRE]),
-    "region, filter that keeps 1%": Query(regions=CENTRE),
-}
+QUERIES = 30
+# Kinds that take longer than this are asked only a third as often.
+SLOW_MS = 1000
 
 
 @contextlib.contextmanager
@@ -48,53 +43,73 @@ def cluster():
 
 
 def recall_and_speed(bench: Bench):
+    yield "Over gRPC", "Median", "Ratios", "Recall@20"
     with cluster() as url:
-        for size in bench.sizes:
-            index, exact = f"intarsia-bench-{size}", bench.store(size)
-            options = (
-                "--elasticsearch",
-                url,
-                "--elasticsearch-index",
-                index,
-                "--elasticsearch-timeout",
-                300,
-            )
-            with opened(ElasticSettings(url, index, timeout=300)) as store:
-                if not store.count():
-                    if size == 1000:
-                        taken = command("index", bench.wang, *options).wall_seconds
-                    else:
-                        taken = seconds(lambda size=size: fill(store, bench.wang, size, writers=2))
-                    how = "`intarsia index`" if size == 1000 else "writing, without analysis"
-                    yield f"{size:,} images: {how}", f"{size / taken:.0f} a second", ""
-            raw = Elasticsearch(url, request_timeout=3600)
-            # A settled index: no merge competes for the cores, and none is half done on disk.
-            raw.indices.forcemerge(index=index, only_expunge_deletes=True)
-            raw.indices.refresh(index=index)
-            raw.indices.flush(index=index)
-            stored = raw.indices.stats(index=index)["_all"]["primaries"]["store"]["size_in_bytes"]
-            yield f"{size:,} images: disk", f"{stored / size / 1000:.1f} KB an image", ""
-            with (
-                Client.open(exact) as embedded,
-                Deployment(*options) as running,
-                Client.connect(running.wait_for().grpc) as client,
-            ):
-                files = [
-                    path.read_bytes() for path in bench.examples[: 30 if size <= 100_000 else 10]
-                ]
-                for name, template in QUERIES.items():
-                    query = Query()
-                    query.CopyFrom(template)
-                    if "filter" in name:
-                        query.filter.CopyFrom(
-                            Filter(prefix="/made-up/folder-7")
-                            if size > 1000
-                            else Filter(prefix=str(bench.wang / "buses"), min_height=300)
-                        )
-                    answers = [
-                        [{h.image.id for h in c.search(query, f).hits} for c in (embedded, client)]
-                        for f in files
-                    ]
-                    recall = np.mean([len(right & found) / len(right) for right, found in answers])
-                    taken = median(lambda file, q=query: running.http.search(q, file), files)
-                    yield f"{size:,} images: {name}", f"{taken:.0f} ms", f"recall@20 {recall:.3f}"
+        earlier: dict[str, float] = {}
+        for size in sorted({CROPS, *(size for size in bench.sizes if size > CROPS)}):
+            settings = ElasticSettings(url, f"intarsia-bench-{size}", timeout=300)
+            for name, *figures in _measured(bench, settings, size, earlier):
+                yield f"{size:,} pictures: {name}", *figures
+
+
+def _measured(bench: Bench, settings: ElasticSettings, size: int, earlier: dict[str, float]):
+    """`earlier` has the times at the size before, and takes these."""
+    raw = Elasticsearch(settings.url, request_timeout=3600)
+    with opened(settings) as store:
+        if lacking := size - store.count():
+            crops = bench.crops(model=True)
+            taken = seconds(lambda: fill(store, crops, size, writers=2))
+            yield "writing, without analysis", f"{lacking / taken:.0f} a second", "", ""
+    # No merge is forced: the segments are as the cluster leaves them.
+    while (stats := _stats(raw, settings.index))["merges"]["current"]:
+        time.sleep(2)
+    disk = f"{stats['store']['size_in_bytes'] / size / 1000:.1f} KB a picture"
+    yield "disk", disk, f"{stats['segments']['count']} segments", ""
+    with asking.local_client(bench.store(size, model=True), sketches=False) as exact:
+        kinds = asking.queries(bench, exact, QUERIES)
+        right = {name: asking.answers(exact, asked) for name, asked in kinds.items()}
+    del exact
+    options = "--elasticsearch", settings.url, "--elasticsearch-index", settings.index
+    with (
+        Deployment(*options, "--elasticsearch-timeout", settings.timeout) as running,
+        Client.connect(running.wait_for().grpc) as client,
+    ):
+        bare = _bare_knn(raw, settings.index, client, kinds[REGION])
+        # Until the cluster's Java has compiled its busy paths.
+        for _ in range(10):
+            asking.answers(client, kinds[REGION])
+            bare()
+        region, bare_ms = asking.median_ms(client, kinds[REGION]), bare()
+        yield "a bare kNN request", f"{bare_ms:.1f} ms", f"a region is {region / bare_ms:.2f}×", ""
+        for name, asked in kinds.items():
+            count = QUERIES // 3 if asking.median_ms(client, asked[:3]) > SLOW_MS else QUERIES
+            recall = asking.recall(right[name][:count], asking.answers(client, asked[:count]))
+            own = region if name == REGION else asking.median_ms(client, asked[:count])
+            ratios = f"{own / region:.2f}× one region"
+            ratios += f"; {own / earlier[name]:.2f}× the size before" if name in earlier else ""
+            earlier[name] = own
+            yield name, f"{own:.1f} ms", ratios, f"{recall:.3f}"
+
+
+def _stats(raw: Elasticsearch, index: str):
+    raw.indices.refresh(index=index)
+    raw.indices.flush(index=index)
+    return raw.indices.stats(index=index)["_all"]["primaries"]
+
+
+def _bare_knn(raw: Elasticsearch, index: str, client: Client, asked):
+    """A timer of the same vectors in the same graph, as widely searched, for 20 ids alone."""
+    layout, clauses = layout_of(client.status().recipe), []
+    for query in asked:
+        rows = layout.region_codes(layout.pack(query.analysis.description, ""))
+        probe = Probe(codes=rows[query.regions[0].region - 1].tobytes())
+        (plan,) = plans_of(aim_of(RankRequest(query=query, probes=[probe]), layout))
+        knn = vectors_of(layout).knn(plan.terms[-1], 0)
+        assert knn.has_graph and plan.terms[-1].table == REGIONS
+        clause = {"field": knn.field, "query_vector": knn.vector}
+        clauses.append(clause | {"k": 20, "num_candidates": candidates.IN_VIEW})
+
+    def search(knn):
+        raw.search(index=index, knn=knn, size=20, stored_fields="_none_", docvalue_fields=["id"])
+
+    return lambda: 1000 * statistics.median(seconds(lambda k=k: search(k)) for k in clauses)

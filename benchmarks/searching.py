@@ -11,10 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from bench import INTARSIA, NO_MODEL, Bench, Deployment, Http, command, median, seconds, timings
-from generate import LAYOUT, opened
+from generate import opened
+from intarsia import recipes
 from intarsia.client import Client, Query, at
-from intarsia.domain.codes import REGIONS
+from intarsia.domain.codes import REGIONS, layout_of
 
+LAYOUT = layout_of(recipes.named(model="none"))
 BTC = "btc:kekre-luv:4"
 SKEWED = {"color": 4, "texture": 0.2, "shape": 1, "position": 0.1}
 

@@ -96,6 +96,7 @@ def small_batches():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sealing, "BATCH", BATCH)
         patch.setattr(mirror, "FEWEST_SKETCHED", 2)
+        patch.setattr(mirror, "_FEWEST_MORE", 1)
         patch.setattr(sketched, "_BATCHES_A_SHARE", 2)
         # So that a shortlist is often too short at first.
         patch.setattr(sketched, "_FIRST_DEPTH", 5)
@@ -191,10 +192,16 @@ def test_sketches_go_with_their_recipe(small):
 
 
 @pytest.mark.parametrize(
-    "damage", ["rest = substr(rest, 9)", "owners = randomblob(length(owners))"]
+    "damage", ["bits = substr(bits, 9)", "owners = randomblob(length(owners))"]
 )
 def test_a_damaged_sketch_is_named(small, damage):
     small.add(2 * BATCH)
     small.sql(f"UPDATE sketches SET {damage}")
     with pytest.raises(StoreDamaged, match="sketch"):
         small.store.nearest(small.plan(), Conditions(), 0, 5)
+
+
+def test_warming_up_compiles_what_searches_use(large):
+    sketched.warm_up()
+    large.assert_exact(large.plan(wanted=1, unwanted=1, words=True))
+    assert len(sketched.lowest_floors.signatures) == 1

@@ -3,13 +3,14 @@
 from intarsia import recipes
 from intarsia.descriptor.service import DescriptorService
 from intarsia.domain.codes import layout_of
-from intarsia.matching.ranking import tables
+from intarsia.matching.ranking import sketched, tables
 from intarsia.matching.stores.embedded import sieve
 from intarsia.segmentation.service import SegmentationService
 
 
 def main() -> None:
     sieve.compile_kernels()
+    sketched.warm_up()
     SegmentationService().warm_up()
     DescriptorService(recipes.named(model="none")).warm_up()
     tables.warm_up(layout_of(recipes.named(model="none")))

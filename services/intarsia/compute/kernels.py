@@ -61,12 +61,12 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """A function that only kernels can call, compiled for the types that they pass."""
-    return _compiled(function, no_cpython_wrapper=True, cache=False)
+    return _compiled(function, no_cpython_wrapper=True, cache=False, _nrt=True, forceinline=False)
 
 
 def inlined(function: Function) -> Function:
-    """A helper for inner loops, where counting references to its arrays would cost most."""
-    return _compiled(function, no_cpython_wrapper=True, cache=False, forceinline=True, _nrt=False)
+    """A helper for inner loops. It makes no array, and so need not count references to any."""
+    return _compiled(function, no_cpython_wrapper=True, cache=False, _nrt=False, forceinline=True)
 
 
 def generic(function: Function) -> Function:

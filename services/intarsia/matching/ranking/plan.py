@@ -59,7 +59,7 @@ def score_of(cost: float) -> float:
 
 def default_tables(layout: Layout) -> list[str]:
     """The tables that searches need unless they name another BTC method."""
-    names = REGIONS, layout.auto_feature, method_feature("btc", layout), layout.text_feature
+    names = REGIONS, layout.auto_feature, layout.text_feature, method_feature("btc", layout)
     return list(dict.fromkeys(filter(None, names)))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,19 +10,19 @@ from intarsia.compute import cores
 from intarsia.domain.codes import REGIONS, Layout
 from intarsia.domain.features import Array
 from intarsia.matching.ranking import tables
-from intarsia.matching.ranking.estimates import Targets, lowest_floors
+from intarsia.matching.ranking.bans import no_bans
+from intarsia.matching.ranking.estimates import Outcome, Targets, lowest_floors
 from intarsia.matching.ranking.heap import Heap, empty_heap
 from intarsia.matching.ranking.plan import Plan, Term
 from intarsia.matching.ranking.refining import Shortlist, refined
-from intarsia.matching.ranking.sketches import STRIDE, Sketch, shape_of
+from intarsia.matching.ranking.sketches import STRIDE, Shape, Sketch, shape_of, sketch_of
 from intarsia.matching.ranking.tables import Ranked, Rows
 
-_FIRST_DEPTH, _DEEPER = 400, 16
+_FIRST_DEPTH, _LISTED_ONE_IN, _DEEPER = 400, 600, 16
 _BATCHES_A_SHARE = 12
 # The weight of a plain facet, against the sketched one's, from which it is read for every row.
 _TELLING = 0.2
-# Floors are raised by this, so that images that can only tie with the last hit are not all read.
-_PAST_A_TIE = 1e-6
+Floor = TypeVar("Floor", float, Array)
 
 
 class Held(NamedTuple):
@@ -42,17 +42,19 @@ class SketchedSearch:
         priors: Array,
         id_ranks: Array,
         read: Callable[[str, list[int]], Rows],
+        count: int,
     ) -> None:
         self._plan, self._held, self._read = plan, held, read
-        self._priors, self._id_ranks = priors, id_ranks
+        self._priors, self._id_ranks, self._count = priors, id_ranks, count
+        # By slot: the prior, plus the floors of all terms but the last.
+        self._earlier = priors
 
-    def best(self, count: int) -> list[Ranked]:
+    def best(self) -> list[Ranked]:
         """As `tables.rank`."""
-        self._count, plan = count, self._plan
+        count, plan = self._count, self._plan
         if not any(table.sketches for table in self._held.values()):
             rows = {name: table.rows for name, table in self._held.items()}
             return tables.rank(plan, rows, self._priors, self._id_ranks, count)
-        self._earlier = self._priors
         for term in plan.terms[:-1]:
             floors = tables.costs_of(term, self._held[term.table].rows, self._earlier)
             self._scan(term, 1, math.inf, floors)
@@ -60,15 +62,24 @@ class SketchedSearch:
         return refined(self, count, plan.max_cost)
 
     def shortlist(self, attempt: int, bound: float) -> Shortlist:
-        term = self._plan.terms[-1]
-        depth = min((2 * self._count + _FIRST_DEPTH) * _DEEPER**attempt, len(self._priors))
-        found = [heap[1::2] for heap in self._scan(term, depth, bound, np.empty(0, np.float32))]
-        rest = self._earlier, len(self._plan.terms) > 1, self._id_ranks, depth, bound
-        found += [own[:2] for own in tables.best_in(term, self._held[term.table].rows, *rest)]
-        floors, slots = (np.concatenate(arrays) for arrays in zip(*found, strict=True))
-        floors, slots = floors[slots >= 0] * (1 + _PAST_A_TIE) + _PAST_A_TIE, slots[slots >= 0]
-        order = np.lexsort((self._id_ranks[slots], floors))[:depth]
-        unlisted = floors[order[-1]] if len(order) == depth else math.inf
+        *earlier, term = self._plan.terms
+        depth = 2 * self._count + max(_FIRST_DEPTH, len(self._priors) // _LISTED_ONE_IN)
+        depth = min(depth * _DEEPER**attempt, len(self._priors))
+        lists = [heap[1::2] for heap in self._scan(term, depth, bound, np.empty(0, np.float32))]
+        # With one term, what the rows give are no mere floors.
+        rest = (
+            self._earlier,
+            bool(earlier),
+            self._id_ranks,
+            depth if earlier else self._count,
+            bound,
+        )
+        lists += [own[:2] for own in tables.best_in(term, self._held[term.table].rows, *rest)]
+        full = (floors[slots >= 0].max() for floors, slots in lists if (slots >= 0).sum() == depth)
+        unlisted = _past_a_tie(min(full, default=math.inf))
+        floors, slots = (np.concatenate(arrays) for arrays in zip(*lists, strict=True))
+        floors, slots = _past_a_tie(floors[slots >= 0]), slots[slots >= 0]
+        order = np.lexsort((self._id_ranks[slots], floors))
         return Shortlist(slots[order].tolist(), floors[order], unlisted)
 
     def best_of(self, slots: list[int]) -> list[Ranked]:
@@ -89,12 +100,19 @@ class SketchedSearch:
 
         def share(number: int) -> Heap:
             heap, own_bound = empty_heap(depth, len(term.importance)), bound
-            given = (number, shares), targets, term.bans, self._earlier, self._id_ranks, heap
+            outcome = Outcome(self._earlier, self._id_ranks, heap, floors)
             for sketch in sketches:
-                own_bound = lowest_floors(sketch, *given, own_bound, floors)
+                own_bound = lowest_floors(
+                    sketch, (number, shares), targets, term.bans, outcome, own_bound
+                )
             return heap
 
         return cores.side_by_side("scan", share, range(shares))
+
+
+def _past_a_tie(floor: Floor) -> Floor:
+    """So that the images that can only tie with the last hit are not all read."""
+    return floor * (1 + 1e-6) + 1e-6
 
 
 def _targets(layout: Layout, term: Term) -> Targets:
@@ -117,3 +135,13 @@ def _targets(layout: Layout, term: Term) -> Targets:
         term.match_any,
         term.slack,
     )
+
+
+def warm_up() -> None:
+    """Compile or load the scan of sketches."""
+    shape = Shape(STRIDE, 0, STRIDE)
+    sketch = sketch_of(shape, np.zeros(1), np.zeros((1, STRIDE), np.uint8))
+    rows, numbers = np.empty((0, STRIDE), np.float32), np.empty(0, np.float32)
+    targets = Targets(rows, numbers, rows, rows, numbers > 0, np.empty(0), False, 0.0)
+    outcome = Outcome(numbers, np.empty(0, np.int64), empty_heap(1, 0), numbers)
+    lowest_floors(sketch, (1, 1), targets, no_bans(), outcome, math.inf)

@@ -1,8 +1,8 @@
 """A table's rows in a third of the bytes, from which distances can be estimated.
 
 Only a table's widest feature is sketched; its other columns stay plain. Each batch of images has
-its own grid, so a sketch suits any collection and nothing is trained. The sixth of the columns that
-vary most, the lead, keep four bits each, and the rest two.
+its own grid, so a sketch suits any collection and nothing is trained. The third of the columns that
+vary most keep four bits each, and the rest two.
 """
 
 import functools
@@ -13,35 +13,38 @@ import numpy as np
 from intarsia.domain.codes import REGIONS, Layout
 from intarsia.domain.features import Array
 
-LEAD_BITS, REST_BITS = 4, 2
 # Before its bits, a row has three float32: its squared length, the scale that makes its products
 # unbiased, and the length of what is lost.
 FACTOR_BYTES = 12
-# Bits are read this many bytes at a time.
+# The scan reads this many bytes at a time.
 STRIDE = 32
+# The bits are two runs of bytes. With n bytes in each, column c lies in byte c % n of a run, and
+# the entry c // n here gives the run, the shift and the number of bits.
+PLACES = (0, 0, 4), (0, 4, 4), (1, 0, 2), (1, 2, 2), (1, 4, 2), (1, 6, 2)
 _NARROWEST = 128
-# The step that loses least of a normal distribution, in standard deviations.
-_STEPS = {LEAD_BITS: 0.335, REST_BITS: 0.996}
+# By bits: the step that loses least of a normal distribution, in standard deviations.
+_STEPS = {4: 0.335, 2: 0.996}
 
 
 class Shape(NamedTuple):
-    """Which of a table's `width` columns are sketched, and how many of those lead."""
+    """Which of a table's `width` columns are sketched."""
 
     width: int
     first: int
     sketched: int
-    leading: int
 
     @property
     def plain_columns(self) -> Array:
         return np.delete(np.arange(self.width), np.s_[self.first : self.first + self.sketched])
 
     @property
-    def row_bytes(self) -> tuple[int, int, int]:
-        """Of `Sketch.lead`, `rest` and `plain`."""
-        lead = _bytes_for(self.leading, LEAD_BITS)
-        rest = _bytes_for(self.sketched - self.leading, REST_BITS)
-        return FACTOR_BYTES + lead, FACTOR_BYTES + rest, self.width - self.sketched
+    def run_bytes(self) -> int:
+        return -(-self.sketched // (len(PLACES) * STRIDE)) * STRIDE
+
+    @property
+    def row_bytes(self) -> tuple[int, int]:
+        """Of `Sketch.bits` and `plain`."""
+        return FACTOR_BYTES + 2 * self.run_bytes, self.width - self.sketched
 
 
 class Sketch(NamedTuple):
@@ -49,8 +52,7 @@ class Sketch(NamedTuple):
 
     # Each row's slot; 0 once its image has left.
     owners: Array
-    lead: Array
-    rest: Array
+    bits: Array
     plain: Array
     # (batches, 3, sketched): the columns, widest spread first, and their centres and steps.
     grids: Array
@@ -68,47 +70,33 @@ def shape_of(layout: Layout, table: str) -> Shape | None:
     if widest.width < _NARROWEST or not is_even:
         return None
     first = columns.slices[widest.name].start if table == REGIONS else 0
-    per_stride = STRIDE * 8 // LEAD_BITS
-    leading = -(-widest.width // 6 // per_stride) * per_stride
-    return Shape(sum(spec.width for spec in specs), first, widest.width, leading)
+    return Shape(sum(spec.width for spec in specs), first, widest.width)
 
 
 def sketch_of(shape: Shape, owners: Array, rows: Array) -> Sketch:
     """One batch, from its rows of codes."""
-    wide = rows[:, shape.first : shape.first + shape.sketched].astype(np.float32)
-    centres = wide.mean(axis=0)
-    wide -= centres
-    spreads = np.sqrt(np.einsum("ij,ij->j", wide, wide) / len(wide)) + 1e-3
+    wide, size = rows[:, shape.first : shape.first + shape.sketched], shape.run_bytes
+    centres, spreads = wide.mean(axis=0, dtype=np.float32), wide.std(axis=0, dtype=np.float32)
     order = np.argsort(-spreads, kind="stable")
-    steps = spreads[order] * _STEPS[REST_BITS]
-    steps[: shape.leading] *= _STEPS[LEAD_BITS] / _STEPS[REST_BITS]
-    lead, rest = (
-        _rounded(wide.take(order[part], axis=1), steps[part], bits)
-        for part, bits in ((np.s_[: shape.leading], LEAD_BITS), (np.s_[shape.leading :], REST_BITS))
-    )
+    widths = np.repeat([width for *_, width in PLACES], size)[: shape.sketched]
+    steps = (spreads[order] + 1e-3) * np.array([_STEPS[width] for width in widths], np.float32)
+    values, middles = wide.take(order, axis=1) - centres[order], np.float32(2**widths - 1) / 2
+    levels = np.rint(values / steps + middles).clip(0, 2 * middles)
+    packed = np.zeros((len(rows), 2, size), np.uint8)
+    for first, (run, shift, _) in zip(range(0, shape.sketched, size), PLACES, strict=False):
+        digits = levels[:, first : first + size].astype(np.uint8)
+        packed[:, run, : digits.shape[1]] |= digits << shift
+    factors = _factors(values, (levels - middles) * steps).view(np.uint8)
+    bits = np.concatenate([factors, packed.reshape(len(rows), -1)], axis=1)
     grids = np.array([[order, centres[order], steps]], np.float32)
     plain = rows.take(shape.plain_columns, axis=1)
-    return Sketch(owners.astype(np.int32), lead, rest, plain, grids, np.array([0, len(rows)]))
+    return Sketch(owners.astype(np.int32), bits, plain, grids, np.array([0, len(rows)]))
 
 
-def _bytes_for(columns: int, bits: int) -> int:
-    """In whole float32, so that the next row's factors are aligned."""
-    return -(-columns * bits // 32) * 4
-
-
-def _rounded(values: Array, steps: Array, bits: int) -> Array:
-    """Rows of factors and bits. Column c of n bytes lies in byte c % n, at place c // n."""
-    top, size = 2**bits - 1, _bytes_for(len(steps), bits)
-    levels = np.rint(values / steps + top / 2).clip(0, top)
-    kept = (levels - top / 2) * steps
+def _factors(values: Array, kept: Array) -> Array:
     length, overlap, kept_length = (
         np.einsum("ij,ij->i", *pair) for pair in ((values, values), (values, kept), (kept, kept))
     )
     scale = length / np.maximum(overlap, 1e-12)
     lost = np.sqrt(np.maximum(scale**2 * kept_length - length, 0))
-    packed = np.zeros((len(values), size), np.uint8)
-    for place, first in enumerate(range(0, len(steps), size)):
-        digits = levels[:, first : first + size].astype(np.uint8)
-        packed[:, : digits.shape[1]] |= digits << place * bits
-    factors = np.stack([length, scale, lost], axis=1).astype("<f4")
-    return np.concatenate([factors.view(np.uint8), packed], axis=1)
+    return np.stack([length, scale, lost], axis=1).astype("<f4")

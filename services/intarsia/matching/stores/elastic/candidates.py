@@ -24,7 +24,7 @@ _JOINT_DEPTH, _FLAT_JOINT_DEPTH = 100, 2500
 # Lists up to this long, in all, bring their images' codes along.
 _SHORT = 400
 # How many images a graph search keeps in view, at least.
-_IN_VIEW = 100
+IN_VIEW = 100
 # Graphs' lists are long enough once only this share of the hits is not in the first part of one.
 _LATE_SHARE, _FIRST_PART = 0.05, 1 / 3
 # How far the cluster's float32 arithmetic may overstate a squared distance.
@@ -129,7 +129,7 @@ class Ranking:
             fields += ["image"] * (depth == self._count + _SPARE)
         bodies = []
         for knn, _ in self._searches:
-            in_view = max(depth, _IN_VIEW if knn.has_graph else 0)
+            in_view = max(depth, IN_VIEW if knn.has_graph else 0)
             clause: Json = {"field": knn.field, "query_vector": knn.vector, "k": depth}
             clause |= {"num_candidates": in_view, "filter": self._filters}
             bodies.append({"knn": clause, "size": depth, **_only(fields)})

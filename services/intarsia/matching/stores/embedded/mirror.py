@@ -20,7 +20,9 @@ from intarsia.matching.stores.embedded.sql import LIST, numbers_in
 
 _READ = 8192
 # Fewer batches than this are searched by their exact codes, which is as quick.
-FEWEST_SKETCHED = 24
+FEWEST_SKETCHED = 96
+# From then on, new sketches are taken up this many at a time.
+_FEWEST_MORE = 8
 # Room to reserve per image; memory is only used as it fills.
 _EXPECTED_REGIONS = 24
 
@@ -118,7 +120,7 @@ class Mirror:
         if shape := shape_of(self.layout, name):
             stored = sealing.name_of(self.layout, name)
             fresh = np.setdiff1d(sealing.sealed_batches(db, stored), followed.sealed, True)
-            if len(fresh) >= FEWEST_SKETCHED:
+            if len(fresh) >= (_FEWEST_MORE if followed.sketches else FEWEST_SKETCHED):
                 followed.sketches += (sealing.load(db, stored, shape, fresh),)
                 followed.sealed, followed.at = np.append(followed.sealed, fresh), Moment(0, -1)
 

@@ -36,8 +36,7 @@ CREATE TABLE sketches (
     batch INTEGER NOT NULL,
     grid BLOB NOT NULL,
     owners BLOB NOT NULL,
-    lead BLOB NOT NULL,
-    rest BLOB NOT NULL,
+    bits BLOB NOT NULL,
     plain BLOB NOT NULL,
     UNIQUE (batch, name)
 );

@@ -19,7 +19,7 @@ from intarsia.matching.stores.embedded.sql import LIST
 
 # Batch n holds the images numbered from n × BATCH + 1.
 BATCH = 1024
-_BY_ROW = "owners, lead, rest, plain"
+_BY_ROW = "owners, bits, plain"
 
 
 def name_of(layout: Layout, table: str) -> str:
@@ -78,7 +78,7 @@ def erase(db: sqlite3.Connection, images: Sequence[int]) -> None:
             for blob in blobs
         ]
         db.execute(
-            f"UPDATE sketches SET ({_BY_ROW}) = (?, ?, ?, ?) WHERE rowid = ?",
+            f"UPDATE sketches SET ({_BY_ROW}) = (?, ?, ?) WHERE rowid = ?",
             (*(array.tobytes() for array in blanked), *which),
         )
 
@@ -107,13 +107,13 @@ def load(db: sqlite3.Connection, name: str, shape: Shape, batches: Array) -> Ske
             rows = _array(blob, np.uint8, (len(stays), array.shape[1]))
             array[starts[-2] : starts[-1]] = rows if stays.all() else rows[stays]
         grid[:] = _array(numbers, np.float32, grid.shape)
-    owners, lead, rest, plain = arrays
+    owners, bits, plain = arrays
     slots, columns = owners.view(np.int32).ravel(), grids[:, 0]
     # The scan checks no bounds.
     is_sound = ((columns >= 0) & (columns < shape.sketched)).all()
     if not is_sound or slots.max() > sql.setting(db, "last_image"):
         raise _damaged()
-    return Sketch(slots, lead, rest, plain, grids, np.array(starts))
+    return Sketch(slots, bits, plain, grids, np.array(starts))
 
 
 def _array(blob: bytes, kind: type, shape: tuple[int, ...]) -> Array:

@@ -117,7 +117,7 @@ class EmbeddedStore:
             if conditions:
                 priors = self._current_sieve().priors(db, conditions, priors)
             read = functools.partial(exact_rows, db, plan.layout)
-            ranked = SketchedSearch(plan, held, priors, id_ranks, read).best(stop)[start:]
+            ranked = SketchedSearch(plan, held, priors, id_ranks, read, stop).best()[start:]
             pieces = plan.layout.pieces[REGIONS] if plan.terms[-1].table == REGIONS else []
             keys = [piece.key for piece in pieces]
             # Within the same moment, so that a deletion cannot make this page look like the last.
@@ -275,9 +275,14 @@ class EmbeddedStore:
         return int(self._select('SELECT count(*) FROM notes WHERE "group" = ?', group)[0][0])
 
     def warm_up(self) -> None:
+        from intarsia.matching.ranking.sketched import warm_up
+
         with self._database.reading() as db:
             layout = layout_of(sql.recipes_in(db).current)
-            self._mirror_for(layout, db).catch_up(db, default_tables(layout))
+            # One by one, so that a search waits only for those that come before its own.
+            for name in default_tables(layout):
+                if self._mirror_for(layout, db).catch_up(db, [name])[0][name].sketches:
+                    warm_up()
             self._current_sieve().warm_up(db)
 
     def close(self) -> None:
