@@ -101,7 +101,8 @@ def _bare_knn(raw: Elasticsearch, index: str, client: Client, asked):
     """A timer of the same vectors in the same graph, as widely searched, for 20 ids alone."""
     layout, clauses = layout_of(client.status().recipe), []
     for query in asked:
-        rows = layout.region_codes(layout.pack(query.analysis.description, ""))
+        own = layout_of(query.analysis.description.recipe)
+        rows = own.region_codes(own.pack(query.analysis.description, ""))
         probe = Probe(codes=rows[query.regions[0].region - 1].tobytes())
         (plan,) = plans_of(aim_of(RankRequest(query=query, probes=[probe]), layout))
         knn = vectors_of(layout).knn(plan.terms[-1], 0)

@@ -43,8 +43,9 @@ def _served(bench: Bench, folder, kinds, recalls, flat):
             running.wait_for()
             ready = time.perf_counter() - running.started
             yield "`serve` answers a region search", f"{answered:.1f} s", f"ready {ready:.1f} s", ""
-            # The server remembers the words' vectors, so the model's own time is left out.
-            asking.answers(client, kinds[WORDS])
+            # So that no kind meets colder caches than another. The words' vectors are remembered.
+            for asked in kinds.values():
+                asking.answers(client, asked)
             taken = {name: asking.median_ms(client, asked) for name, asked in kinds.items()}
             for name, own in taken.items():
                 if name in flat:
