@@ -20,7 +20,7 @@ def filters(bench: Bench):
     """Each search has a bound of its own, so that no answer can be remembered."""
     size = bench.sizes[-1]
     with (
-        Deployment("--data", bench.store(size)) as running,
+        Deployment("--data", bench.store(size, model=True)) as running,
         Client.connect(running.wait_for().grpc) as client,
     ):
         views = [client.analyze(path).analysis for path in bench.examples[:15]]

@@ -19,7 +19,6 @@ from bench import (
     pillow_ms,
     seconds,
 )
-from generate import opened
 from intarsia import recipes
 from intarsia.v1.analysis_pb2 import Pixels
 from intarsia.v1.segmentation_pb2 import SegmentRequest
@@ -49,12 +48,8 @@ def small_files(bench: Bench):
     yield "rate on two cores", f"{1000 / wall:.0f} a second", f"{alone / wall:.2f}× one core's"
     rates = []
     for separate in (False, True):
-        with (
-            bench.scratch() as data,
-            opened(data),
-            Deployment("--data", data, separate=separate) as running,
-        ):
-            used = command("index", many, "--server", running.wait_for().grpc)
+        with bench.scratch() as data, Deployment("--data", data, separate=separate) as running:
+            used = command("index", many, *NO_MODEL, "--server", running.wait_for().grpc)
             rates.append(1000 * COPIES / used.wall_seconds)
             memory = running.memory()
     yield (

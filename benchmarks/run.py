@@ -4,7 +4,7 @@
     python benchmarks/run.py DATA --only release --against CHECKOUT
 
 DATA holds wang/, msrc/, bsds500-val/images/ and formats/cameras/. Run it on an idle Linux machine.
-Only `models`, `things`, `clippings`, `data-work` and `detail` use the pretrained models; the rest measure `--model none`.
+Collections are kept in the work folder, which needs 40 GB, and as much again for Elasticsearch.
 """
 
 import argparse
@@ -24,6 +24,7 @@ import clustered
 import copies
 import detail
 import formats
+import gil
 import indexing
 import interfaces
 import models
@@ -52,6 +53,7 @@ SECTIONS = {
     "duplicates-pages": copies.paging,
     "clippings": clippings.originals,
     "interfaces": interfaces.table,
+    "gil": gil.ceilings,
     "elasticsearch": clustered.recall_and_speed,
     "models": models.speed,
     "things": things.speed,

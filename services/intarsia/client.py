@@ -20,11 +20,11 @@ from typing import IO, TYPE_CHECKING, Self
 import platformdirs
 
 from intarsia.compute import cores
-from intarsia.domain.fields import struct_of, tidy, where
+from intarsia.domain.fields import struct_of, where
 from intarsia.domain.ids import is_image_id
-from intarsia.domain.items import location_of
+from intarsia.domain.items import location_of, tidy_item
 from intarsia.domain.limits import CHUNK_BYTES, MAX_PAGE
-from intarsia.domain.locations import place_of_item, shown
+from intarsia.domain.locations import shown
 from intarsia.errors import IntarsiaError, require
 from intarsia.rpc.contracts import Access
 from intarsia.rpc.paging import pages
@@ -333,8 +333,7 @@ class Client:
         item = Item(id=item_id, fields=struct_of(fields))
         if image is None:
             return self.catalog.put_item(PutItemRequest(item=item))
-        place_of_item(item_id)
-        tidy(item.fields, "fields")
+        tidy_item(item)
         address = shown(absolute(image)) if isinstance(image, str | os.PathLike) else ""
         self._prepare(report := Report(), None)
         with opened(image) as file:

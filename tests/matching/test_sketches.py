@@ -6,82 +6,26 @@ import sqlite3
 import numpy as np
 import pytest
 
-from intarsia import recipes
-from intarsia.domain.codes import REGIONS, layout_of
-from intarsia.matching.ranking import sketched, tables
-from intarsia.matching.ranking.aim import aim_of
-from intarsia.matching.ranking.plan import plans_of
-from intarsia.matching.stores.base import Change, RecipeBook, Stored, StoreDamaged
+from intarsia.domain.codes import REGIONS
+from intarsia.matching.ranking import sketched
+from intarsia.matching.stores.base import Change, Stored, StoreDamaged
 from intarsia.matching.stores.embedded import mirror, sealing
 from intarsia.matching.stores.embedded.store import EmbeddedStore
 from intarsia.matching.stores.facts import Conditions
-from intarsia.v1.analysis_pb2 import Feature
 from intarsia.v1.collection_pb2 import Image
-from intarsia.v1.matching_pb2 import Probe, RankRequest, Recipes
-from intarsia.v1.query_pb2 import Query, QueryRegion
+from intarsia.v1.matching_pb2 import Recipes
+from made_codes import BOOK, LAYOUT, WORDS, Collection
 
-LAYOUT = layout_of(recipes.named())
-(WORDS,) = LAYOUT.deferred_keys
 BATCH = 128
 
 
-class Collection:
-    """Pictures in clusters, as photos are, with columns of uneven spread."""
-
+class Embedded(Collection):
     def __init__(self, folder, seed):
-        self.random, self.folder, self.parts = np.random.default_rng(seed), folder, {}
-        self.store = EmbeddedStore(folder, RecipeBook(recipes.named, lambda recipe: recipe))
-        self._kinds = [
-            self.random.normal(size=(12, width)) * self.random.gamma(2, 3, width) + 128
-            for width in (LAYOUT.whole.width, LAYOUT.regions.width)
-        ]
+        super().__init__(EmbeddedStore(folder, BOOK), seed)
+        self.folder = folder
 
-    def codes(self, regions):
-        whole, rows = (
-            (self.random.choice(kinds, count) + self.random.normal(0, 3, (count, kinds.shape[1])))
-            for kinds, count in zip(self._kinds, (1, regions), strict=True)
-        )
-        record = np.empty(1, LAYOUT.whole_record)
-        for name, part in LAYOUT.whole.slices.items():
-            record[name] = whole[:, part].clip(0, 255)
-        return record.tobytes() + rows.clip(0, 255).astype(np.uint8).tobytes()
-
-    def add(self, count, without=""):
-        """Returns what was held back."""
-        puts, later = [], {}
-        for _ in range(count):
-            image = Image(id=self.random.bytes(16).hex(), width=int(self.random.integers(1, 100)))
-            image.locations.add(source="made", path=image.id.encode(), address=image.id)
-            parts = LAYOUT.split(self.codes(self.random.integers(1, 7)))
-            parts |= {LAYOUT.labels_key: b"\0", LAYOUT.tokens_key: b"\0"}
-            later[image.id], self.parts[image.id] = parts.pop(without, b""), parts
-            puts.append(Stored(image, dict(parts)))
-        self.store.apply(Change(puts=puts))
-        return later
-
-    def plan(self, wanted=0, unwanted=0, words=False, **asked):
-        rows = LAYOUT.region_codes(self.codes(wanted + unwanted + 1))[1:]
-        regions = [QueryRegion(unwanted=n >= wanted) for n in range(len(rows))]
-        request = RankRequest(
-            query=Query(regions=regions, text="words" * words, **asked),
-            probes=[Probe(codes=row.tobytes()) for row in rows],
-        )
-        if words:
-            # Far from every picture, as real words are.
-            text = self.random.normal(size=768)
-            request.whole.append(Feature(name="text", values=text / np.linalg.norm(text)))
-        else:
-            request.example.CopyFrom(LAYOUT.describe(self.codes(2) + rows.tobytes()))
-        (plan,) = plans_of(aim_of(request, LAYOUT))
-        return plan
-
-    def assert_exact(self, plan, count=20, conditions=Conditions(), among=None):  # noqa: B008
-        ids = list(among or self.parts)
-        right = tables.rank_parts(plan, ids, [self.parts[i] for i in ids], count)
-        found = self.store.nearest(plan, conditions, 0, count)
-        assert right
-        assert [(f.image.id, f.regions) for f in found] == [(ids[r.slot], r.regions) for r in right]
-        assert [f.cost for f in found] == [r.cost for r in right]
+    def assert_exact(self, plan, count=20, conditions=None, among=None):
+        assert self.found(plan, count, conditions) == self.exact(plan, count, among) != []
 
     def sql(self, statement, *values):
         with contextlib.closing(sqlite3.connect(self.folder / "intarsia.sqlite")) as db, db:
@@ -105,7 +49,7 @@ def small_batches():
 
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
-    collection = Collection(tmp_path_factory.mktemp("large"), 0)
+    collection = Embedded(tmp_path_factory.mktemp("large"), 0)
     collection.add(10 * BATCH + 50)
     yield collection
     collection.store.close()
@@ -113,7 +57,7 @@ def large(tmp_path_factory):
 
 @pytest.fixture
 def small(tmp_path):
-    collection = Collection(tmp_path, 1)
+    collection = Embedded(tmp_path, 1)
     yield collection
     collection.store.close()
 
@@ -180,7 +124,7 @@ def test_a_removed_picture_leaves_nothing_in_the_file(small):
     assert small.sealed(REGIONS) == 3
     data = b"".join(path.read_bytes() for path in small.folder.iterdir())
     assert not any(trace in data for trace in traces)
-    small.store = Collection(small.folder, 0).store
+    small.store = Embedded(small.folder, 0).store
     small.assert_exact(plan, 1000)
 
 

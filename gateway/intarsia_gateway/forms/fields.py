@@ -38,7 +38,7 @@ _THING = re.compile(
     rf"(?:\*(?P<importance>{_NUMBER}))?",
     re.DOTALL,
 )
-_BOUNDS = {"min.": ">=", "max.": "<="}
+BOUNDS = {"min.": ">=", "max.": "<="}
 
 
 class Part(NamedTuple):
@@ -50,7 +50,7 @@ class Part(NamedTuple):
 
 
 def is_filter(name: str) -> bool:
-    return name in (*FILTERS, "min_score") or name[:4] in _BOUNDS
+    return name in (*FILTERS, "min_score") or name[:4] in BOUNDS
 
 
 def last(fields: Fields, name: str) -> str:
@@ -124,8 +124,8 @@ def marks_of(fields: Fields) -> list[Mark]:
 
 def filter_of(fields: Fields) -> Filter:
     """From fields with the names of Filter's own. `min.NAME` and `max.NAME` bound a field."""
-    bounded = (name for name in fields if name[:4] in _BOUNDS and last(fields, name))
-    bounds = (f"{name[4:]}{_BOUNDS[name[:4]]}{last(fields, name)}" for name in bounded)
+    bounded = (name for name in fields if name[:4] in BOUNDS and last(fields, name))
+    bounds = (f"{name[4:]}{BOUNDS[name[:4]]}{last(fields, name)}" for name in bounded)
     given = Filter(where=where(*filter(None, fields.get("where", ())), *bounds))
     for name in FILTERS:
         text = last(fields, name)

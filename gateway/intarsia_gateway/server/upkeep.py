@@ -6,7 +6,7 @@ import threading
 
 from intarsia.client import Client
 from intarsia.errors import IntarsiaError
-from intarsia.v1.collection_pb2 import FindDuplicatesRequest
+from intarsia.v1.collection_pb2 import FindDuplicatesRequest, ListImagesRequest
 from intarsia.workflows.jobs import SCANNING
 from intarsia.workflows.models import FOLLOWING_UP
 from intarsia_gateway.forms.progress import ProgressBar, Stopped
@@ -30,15 +30,20 @@ class _CopyFinder:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._last = self._surveyed = 0
+        self._last = self._surveyed = 0, list[str]()
 
     def look(self) -> None:
-        status = self._client.status()
-        is_settled, self._last = status.images == self._last and not status.jobs, status.images
-        if is_settled and self._surveyed != status.images <= _MOST_SURVEYED:
+        status, catalog = self._client.status(), self._client.catalog
+        if status.images > _MOST_SURVEYED:
+            return
+        # An edited file keeps the count, but is the newest image.
+        newest = catalog.list_images(ListImagesRequest(page_size=1, order="-indexed")).images
+        state = status.images, [image.id for image in newest]
+        is_settled, self._last = state == self._last and not status.jobs, state
+        if is_settled and self._surveyed != state:
             request = FindDuplicatesRequest(page_size=1, no_wait=True)
-            if not self._client.catalog.find_duplicates(request).HasField("progress"):
-                self._surveyed = status.images
+            if not catalog.find_duplicates(request).HasField("progress"):
+                self._surveyed = state
 
 
 def _keep_up(client: Client, stop: threading.Event) -> None:

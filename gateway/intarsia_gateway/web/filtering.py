@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from intarsia.domain.fields import TITLES
 from intarsia.domain.sources import FOLDER
 from intarsia.v1.collection_pb2 import Field, ListFieldsRequest, Status
 from intarsia_gateway.forms import fields
@@ -73,7 +74,7 @@ def offer(call: Call, status: Status) -> Offer:
         # Texts that each occur once, as titles do, are no way to narrow a search.
         is_few = len(field.common) <= _MOST_VALUES
         worthy = [tally for tally in field.common if tally.count > 1 or is_few][:_MOST_VALUES]
-        del field.common[len(worthy) if field.name not in ("title", "name", "caption") else 0 :]
+        del field.common[len(worthy) if field.name not in (*TITLES, "caption") else 0 :]
     useful = [field for field in found.fields if field.common or set(field.kinds) - {"text"}]
     roots = [source.address for source in status.sources if source.kind == FOLDER]
     folders = {name for tally in found.folders for name in _folders_to(tally.text, roots)}
@@ -90,6 +91,6 @@ def _folders_to(folder: str, roots: list[str]) -> Iterator[str]:
 def _in_words(name: str, value: str) -> str:
     if name == "where":
         return value.replace("=", ": ", 1) if not set(value) & set("<>") else value
-    if name.startswith(("min.", "max.")):
-        return f"{name[4:]} {'≥' if name.startswith('min') else '≤'} {value}"
+    if bound := fields.BOUNDS.get(name[:4]):
+        return f"{name[4:]} {'≥' if '>' in bound else '≤'} {value}"
     return f"{LABELS[name]}: {value}"

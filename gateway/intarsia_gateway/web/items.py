@@ -1,9 +1,8 @@
 """The HTTP API's items. Each docstring is a route's OpenAPI summary."""
 
 from intarsia.client import File
-from intarsia.domain import fields
-from intarsia.domain.items import location_of
-from intarsia.domain.locations import place_of_item, without_login
+from intarsia.domain.items import location_of, tidy_item
+from intarsia.domain.locations import without_login
 from intarsia.errors import require
 from intarsia.v1.catalog_pb2 import PutItemRequest
 from intarsia.v1.collection_pb2 import Done, Item, ItemRequest, PatchItemRequest
@@ -19,8 +18,7 @@ routes = Routes()
 def put_item(call: Call) -> Item:
     """Add or replace an item. Without a picture or an `imageId`, it keeps the one that it has."""
     item = _given(call)
-    place_of_item(item.id)
-    fields.tidy(item.fields, "fields")
+    tidy_item(item)
     if (picture := api.example_of(call)) is None:
         return call.catalog.put_item(PutItemRequest(item=item))
     require(not item.image_id, "image", "is given, and so is image_id")

@@ -2,8 +2,7 @@
 
 from intarsia.catalog.indexing import Indexer
 from intarsia.catalog.uploads import assembled
-from intarsia.domain import fields, locations
-from intarsia.domain.items import is_stored, location_of
+from intarsia.domain.items import is_stored, location_of, tidy_item
 from intarsia.errors import InvalidArgument, NotFound, require
 from intarsia.rpc.protocols import Matching
 from intarsia.v1.catalog_pb2 import IndexRequest, PutItemRequest
@@ -13,8 +12,7 @@ from intarsia.v1.collection_pb2 import Item, ItemRequest, PatchItemRequest
 def put_item(request: PutItemRequest, indexer: Indexer, matching: Matching) -> Item:
     """If the picture is refused, the item stays as it was."""
     item = request.item
-    locations.place_of_item(item.id)
-    fields.tidy(item.fields, "fields")
+    tidy_item(item)
     require(not (request.image and item.image_id), "image", "is given, and so is image_id")
     if not (request.image or item.image_id):
         try:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from intarsia.domain import fields
+from intarsia.domain.locations import place_of_item
 from intarsia.v1.catalog_pb2 import IndexResponse
 from intarsia.v1.collection_pb2 import Item, Location
 
@@ -23,6 +25,12 @@ class RowStamp(NamedTuple):
 
 def item_at(location: Location, image_id: str) -> Item:
     return Item(id=location.item, image_id=image_id, fields=location.facts.fields)
+
+
+def tidy_item(item: Item) -> None:
+    """Check its id and fields, and put those in their stored form."""
+    place_of_item(item.id)
+    fields.tidy(item.fields, "fields")
 
 
 def location_of(item: Item, address: str = "") -> Location:

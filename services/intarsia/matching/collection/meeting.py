@@ -21,9 +21,8 @@ def put_meeting_first(store: Store, image: Image, conditions: Conditions) -> Non
 
 
 def _meets(held: Searchable, conditions: Conditions) -> bool:
-    spans = conditions.address_spans
     return (
-        (not spans or any(low <= held.address <= high for low, high in spans))
+        (not conditions.address_spans or conditions.spans(held.address))
         and all(clause.holds(held.terms) for clause in conditions.clauses)
         and all(
             any(w.startswith(s.tokens) if s.is_start else w in s.tokens for w in held.words)

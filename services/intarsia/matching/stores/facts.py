@@ -44,6 +44,9 @@ class Conditions:
     def __bool__(self) -> bool:
         return any(vars(self).values())
 
+    def spans(self, address: str) -> bool:
+        return any(low <= address <= high for low, high in self.address_spans)
+
 
 class Searchable(NamedTuple):
     """What finds a location. None of it holds a login, which a visitor could find by trial."""
@@ -99,7 +102,7 @@ def has_address(conditions: Conditions, address: str) -> bool:
     if conditions.words:
         held = words.folder_tokens(address.rpartition("/")[0])
         return all(sought.tokens[0] in held for sought in conditions.words)
-    return any(low <= address <= high for low, high in conditions.address_spans)
+    return conditions.spans(address)
 
 
 def aspect_of(image: Image) -> int:

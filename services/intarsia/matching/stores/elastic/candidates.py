@@ -18,9 +18,9 @@ from intarsia.matching.stores.elastic.cluster import Cluster, Json
 from intarsia.matching.stores.elastic.schema import Schema
 
 _SPARE, _DEEPER = 12, 4
-# For several probes, the best images may lie deep in each list. A flat list costs the same at any
-# depth, so it starts long.
-_JOINT_DEPTH, _FLAT_JOINT_DEPTH = 100, 2500
+# Where the best images may lie deep in a list, it starts this long. A flat one costs the same at
+# any length.
+_DEEP, _FLAT_JOINT_DEPTH = 100, 2500
 # Lists up to this long, in all, bring their images' codes along.
 _SHORT = 400
 # How many images a graph search keeps in view, at least.
@@ -103,12 +103,13 @@ class Ranking:
         return int(self._ids[slot][:RANKED_DIGITS], 16)
 
     def _first_depth(self) -> int:
-        terms = self._plan.terms
-        # With one list, or `any`, the best images head the lists.
-        if len(self._searches) == 1 or (len(terms) == 1 and terms[0].match_any):
-            return self._count + _SPARE
-        is_quick = all(knn.has_graph for knn, _ in self._searches)
-        return max(self._count + _SPARE, _JOINT_DEPTH if is_quick else _FLAT_JOINT_DEPTH)
+        terms, searches = self._plan.terms, [knn for knn, _ in self._searches]
+        is_joint = len(searches) > 1 and (len(terms) > 1 or not terms[0].match_any)
+        if is_joint and not all(knn.has_graph for knn in searches):
+            return max(self._count + _SPARE, _FLAT_JOINT_DEPTH)
+        # Otherwise the best images head the lists.
+        is_deep = is_joint or len(terms[-1].bans.codes) or not all(s.is_faithful for s in searches)
+        return max(self._count + _SPARE, _DEEP if is_deep else 0)
 
     def _has_settled(self, bound: float) -> bool:
         """Floors are seldom conclusive for several graphs, so the places of the hits decide.

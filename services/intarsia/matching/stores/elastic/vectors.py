@@ -34,6 +34,8 @@ class Knn(NamedTuple):
     gain: float
     margin: float = 0
     has_graph: bool = False
+    # Whether its order is that by the probe's weights, and not only near it.
+    is_faithful: bool = True
 
 
 class Euclidean:
@@ -57,13 +59,14 @@ class Euclidean:
         return [row.tobytes().hex() for row in steps.clip(-128, 127).astype(np.int8)]
 
     def knn(self, path: str, probe: Array, weights: Array) -> Knn:
-        gain = float((weights[self._columns] / self._scales**2).min())
-        is_rounded = self._in_bytes and (probe[self._columns] * self._scales % 1).any()
-        is_rounded = is_rounded or (self._in_bytes and self._scales.min() < 1)
+        gains = weights[self._columns] / self._scales**2
+        gain = float(gains.min())
+        is_faithful = np.allclose(gains, gain, 1e-4, 0) and len(gains) == np.count_nonzero(weights)
+        is_rounded = self._in_bytes and (self._scales.min() < 1 or (probe % 1).any())
         (vector,) = self.stored(probe[None])
         plain = vector if isinstance(vector, str) else vector.tolist()
         margin = _ROUNDING_STEPS * gain**0.5 if is_rounded else 0
-        return Knn(f"{path}.{self.name}", plain, gain, margin, self._has_graph)
+        return Knn(f"{path}.{self.name}", plain, gain, margin, self._has_graph, is_faithful)
 
 
 class Weighable:
