@@ -93,7 +93,7 @@ class Report:
             "unsupported": self.outcomes[IndexResponse.OUTCOME_UNSUPPORTED],
             "kept out": self.outcomes[IndexResponse.OUTCOME_REMOVED],
             "skipped as before": self.skipped_before,
-            "pages tried": self.pages,
+            "page tried" if self.pages == 1 else "pages tried": self.pages,
         }
         rest = [f"{count:,} {name}" for name, count in counts.items() if count]
         return ", ".join([f"{self.indexed:,} indexed", *rest])
