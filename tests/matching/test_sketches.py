@@ -9,7 +9,7 @@ import pytest
 from intarsia.domain.codes import REGIONS
 from intarsia.matching.ranking import sketched
 from intarsia.matching.stores.base import Change, Stored, StoreDamaged
-from intarsia.matching.stores.embedded import mirror, sealing
+from intarsia.matching.stores.embedded import mirror, sealing, selecting
 from intarsia.matching.stores.embedded.store import EmbeddedStore
 from intarsia.matching.stores.facts import Conditions
 from intarsia.v1.collection_pb2 import Image
@@ -109,6 +109,7 @@ def test_a_search_follows_batches_as_they_fill_and_words_that_come_late(small):
             for image_id in some:
                 small.parts[image_id][WORDS] = later[image_id]
             small.assert_exact(small.plan(words=True), 1000)
+            assert small.store.count(WORDS) == sum(WORDS not in p for p in small.parts.values())
         assert small.sealed(REGIONS) == small.sealed("words") == len(small.parts) // BATCH
 
 
@@ -120,6 +121,7 @@ def test_a_removed_picture_leaves_nothing_in_the_file(small):
     traces = [LAYOUT.rows_in(small.parts.pop(i))[0, :49].tobytes() for i in gone]
     small.store.apply(Change(delete=list(gone)))
     small.assert_exact(plan)
+    assert (small.store.count(), small.store.count(WORDS)) == (len(small.parts), 0)
     small.store.close()
     assert small.sealed(REGIONS) == 3
     data = b"".join(path.read_bytes() for path in small.folder.iterdir())
@@ -149,3 +151,14 @@ def test_warming_up_compiles_what_searches_use(large):
     sketched.warm_up()
     large.assert_exact(large.plan(wanted=1, unwanted=1, words=True))
     assert len(sketched.lowest_floors.signatures) == 1
+
+
+@pytest.mark.parametrize("few", [0, 10**6])
+@pytest.mark.parametrize("order", ["indexed", "-indexed", "taken", "-taken"])
+def test_a_listing_by_the_sieve_is_that_by_sql(large, monkeypatch, few, order):
+    monkeypatch.setattr(selecting, "_FEW", few)
+    narrow = Conditions(ranges=(("width", 10, 40),))
+    with contextlib.closing(EmbeddedStore(large.folder, BOOK)) as store:
+        by_sql = store.listing(narrow, order, None, 60)
+        assert store.count_meeting(narrow) > len(by_sql) == 60
+        assert store.listing(narrow, order, by_sql[29], 30) == by_sql[30:]

@@ -13,8 +13,8 @@ RECIPES_ID = "recipes"
 _STARTING = "5s"
 _META = {"application": "intarsia", "format_version": FORMAT_VERSION}
 _IMAGES_SETTINGS = {
-    # Every write refreshes; nothing is left for a timer to do.
-    "refresh_interval": -1,
+    # Every write refreshes. The timer only lets searches take up segments that were merged since.
+    "refresh_interval": "30s",
     "mapping.nested_objects.limit": 1_000_000,
     "mapping.total_fields.limit": 10_000,
 }

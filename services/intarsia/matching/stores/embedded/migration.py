@@ -23,6 +23,7 @@ def in_place(db: sqlite3.Connection, book: RecipeBook) -> None:
         db.execute(f"DROP TABLE {table}")
     db.execute("DROP TRIGGER location_dropped")
     sql.create_tables(db, "location_dropped", "term_dropped", "tally_emptied")
+    sql.keep_count(db, "images")
     sealing.seal_all(db, base.layouts_of(sql.recipes_in(db)))
 
 

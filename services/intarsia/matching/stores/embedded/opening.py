@@ -163,6 +163,7 @@ def _create(db: sqlite3.Connection, book: RecipeBook) -> None:
         if not db.execute("SELECT count(*) FROM sqlite_schema").fetchone()[0]:
             recipes = Recipes(current=book.first())
             sql.create_tables(db)
+            sql.keep_count(db, "images")
             parts.create(db, base.layouts_of(recipes))
             sql.save_setting(db, "recipes", recipes.SerializeToString())
             db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")

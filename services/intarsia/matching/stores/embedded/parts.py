@@ -31,8 +31,7 @@ def create(db: sqlite3.Connection, layouts: Sequence[Layout]) -> None:
         owner = "image INTEGER PRIMARY KEY REFERENCES images ON DELETE CASCADE"
         db.execute(f"CREATE TABLE IF NOT EXISTS {name} ({owner}, data BLOB NOT NULL)")
     for name in (table(key) for layout in layouts for key in layout.deferred_keys):
-        # It lets a status count the rows without reading them.
-        db.execute(f"CREATE INDEX IF NOT EXISTS {name}_count ON {name} (image)")
+        sql.keep_count(db, name)
 
 
 def insert(db: sqlite3.Connection, by_image: Mapping[int, Parts]) -> None:

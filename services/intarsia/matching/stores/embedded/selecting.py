@@ -4,6 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from intarsia.domain.features import Array
 from intarsia.domain.limits import MAX_LOCATIONS_SHOWN
 from intarsia.domain.locations import place_of
 from intarsia.matching.stores import facts
@@ -11,6 +14,7 @@ from intarsia.matching.stores.embedded.sql import LIST, marks
 from intarsia.matching.stores.facts import UNKNOWN_DATE, Conditions
 from intarsia.v1.collection_pb2 import Image
 
+_FEW = 2000
 _OWN = "FROM locations WHERE image = images.number"
 # The columns that `image_in` reads. Only an image with too many locations pays for sorting them.
 IMAGE = (
@@ -68,6 +72,13 @@ def where(conditions: Conditions) -> tuple[str, list[Any]]:
             f"images.number IN (SELECT image FROM locations WHERE {' AND '.join(local)})"
         )
     return " AND ".join(clauses), values + own
+
+
+def among(meets: Array) -> tuple[str, list[Any]]:
+    """The same, given whether each number meets them. Few are sorted; many are soon come upon."""
+    if np.count_nonzero(meets) <= _FEW:
+        return f"number IN {LIST}", [str(np.flatnonzero(meets).tolist())]
+    return "substr(?, number + 1, 1) = x'01'", [meets.tobytes()]
 
 
 def on_texts(conditions: Conditions, after: int = 0) -> tuple[list[str], list[Any]]:

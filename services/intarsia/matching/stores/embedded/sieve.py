@@ -78,6 +78,12 @@ class Sieve:
                     _promote(passed, number, locations[within])
         return _admitted(np.flatnonzero(passed == len(tests)), images, priors)
 
+    def meeting(self, db: sqlite3.Connection, conditions: Conditions) -> Array:
+        """By image number, whether it meets the conditions."""
+        everything = np.zeros(sql.setting(db, "last_image") + 1, np.float32)
+        meets: Array = self.priors(db, conditions, everything) == 0
+        return meets
+
     def warm_up(self, db: sqlite3.Connection) -> None:
         with self._lock:
             self._follow_locations(db)

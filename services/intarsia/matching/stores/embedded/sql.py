@@ -40,6 +40,22 @@ def save_setting(db: sqlite3.Connection, name: str, value: bytes | int) -> None:
     db.execute("REPLACE INTO settings VALUES (?, ?)", (name, value))
 
 
+def keep_count(db: sqlite3.Connection, table: str) -> None:
+    """For `count_of`, since SQLite's own count reads a whole index."""
+    db.execute(f"REPLACE INTO settings SELECT 'rows of {table}', count(*) FROM {table}")
+    for event, sign in (("INSERT", "+"), ("DELETE", "-")):
+        db.execute(
+            f"CREATE TRIGGER IF NOT EXISTS {table}_{event} AFTER {event} ON {table} BEGIN "
+            f"UPDATE settings SET value = value {sign} 1 WHERE name = 'rows of {table}'; END"
+        )
+
+
+def count_of(table: str) -> str:
+    """SQL for the number of a table's rows. A read-only store of format 1 keeps no count."""
+    kept = f"SELECT value FROM settings WHERE name = 'rows of {table}'"
+    return f"coalesce(({kept}), (SELECT count(*) FROM {table}))"
+
+
 def numbers_in(text: str | None) -> Array:
     """What `group_concat` gave."""
     return np.fromstring(text or "", np.int64, sep=",")

@@ -9,8 +9,6 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from intarsia.domain.batches import batched
 from intarsia.domain.codes import REGIONS, Layout, layout_of
 from intarsia.domain.locations import Place
@@ -39,6 +37,7 @@ if TYPE_CHECKING:
     from intarsia.matching.stores.embedded.sieve import Sieve
 
 _BATCH = 5000
+_FEW = 200_000
 
 
 class EmbeddedStore:
@@ -148,8 +147,6 @@ class EmbeddedStore:
         count: int,
         lacking: Sequence[str] = (),
     ) -> list[Image]:
-        where, values = selecting.where(conditions)
-        where += f" AND {parts.lacks_any(lacking)}" if lacking else ""
         columns = ['"indexed"', "id"] if order.endswith("indexed") else ["taken", '"indexed"', "id"]
         direction, beyond = ("DESC", "<") if order.startswith("-") else ("ASC", ">")
         # Unknown dates are stored lowest, so oldest first needs a second pass to put them last.
@@ -159,6 +156,8 @@ class EmbeddedStore:
             passes = passes[1:] if after and not after.HasField("taken") else passes
         images: list[Image] = []
         with self._database.reading() as db:
+            where, values = self._where(db, conditions)
+            where += f" AND {parts.lacks_any(lacking)}" if lacking else ""
             for condition in passes:
                 cursor = []
                 if after:
@@ -188,15 +187,14 @@ class EmbeddedStore:
         )
 
     def count(self, lacking: str = "") -> int:
-        having = f" - (SELECT count(*) FROM {parts.table(lacking)})" if lacking else ""
-        return int(self._select(f"SELECT (SELECT count(*) FROM images){having}")[0][0])
+        having = sql.count_of(parts.table(lacking)) if lacking else 0
+        return int(self._select(f"SELECT {sql.count_of('images')} - {having}")[0][0])
 
     def count_meeting(self, conditions: Conditions) -> int:
         if not conditions:
             return self.count()
         with self._database.reading() as db:
-            everything = np.zeros(sql.setting(db, "last_image") + 1, np.float32)
-            return int((self._current_sieve().priors(db, conditions, everything) == 0).sum())
+            return int(self._current_sieve().meeting(db, conditions).sum())
 
     def term_names(self, count: int) -> list[str]:
         # From each name straight to the next, however many texts lie between.
@@ -297,6 +295,12 @@ class EmbeddedStore:
                 if str(error).startswith(f"no such table: {parts.table('')}"):
                     raise base.other_recipe() from None
                 raise
+
+    def _where(self, db: sqlite3.Connection, conditions: Conditions) -> tuple[str, list[Any]]:
+        """SQL alone would gather all that a broad filter keeps, but spares a command the sieve."""
+        if conditions and not conditions.ids and (self._sieve or self.count() > _FEW):
+            return selecting.among(self._current_sieve().meeting(db, conditions))
+        return selecting.where(conditions)
 
     def _mirror_for(self, layout: Layout, db: sqlite3.Connection) -> "Mirror":
         from intarsia.matching.stores.embedded.mirror import Mirror
