@@ -18,7 +18,6 @@ from intarsia.client import Client
 from intarsia.domain.codes import REGIONS, layout_of
 from intarsia.matching.ranking.aim import aim_of
 from intarsia.matching.ranking.plan import plans_of
-from intarsia.matching.stores.elastic import candidates
 from intarsia.matching.stores.elastic.settings import ElasticSettings
 from intarsia.matching.stores.elastic.vectors import vectors_of
 from intarsia.v1.matching_pb2 import Probe, RankRequest
@@ -106,9 +105,9 @@ def _bare_knn(raw: Elasticsearch, index: str, client: Client, asked):
         probe = Probe(codes=rows[query.regions[0].region - 1].tobytes())
         (plan,) = plans_of(aim_of(RankRequest(query=query, probes=[probe]), layout))
         knn = vectors_of(layout).knn(plan.terms[-1], 0)
-        assert knn.has_graph and plan.terms[-1].table == REGIONS
+        assert knn.in_view and plan.terms[-1].table == REGIONS
         clause = {"field": knn.field, "query_vector": knn.vector}
-        clauses.append(clause | {"k": 20, "num_candidates": candidates.IN_VIEW})
+        clauses.append(clause | {"k": 20, "num_candidates": knn.in_view})
 
     def search(knn):
         raw.search(index=index, knn=knn, size=20, stored_fields="_none_", docvalue_fields=["id"])

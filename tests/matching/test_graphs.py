@@ -30,8 +30,8 @@ def test_weights_choose_the_field_and_its_scores_give_floors(field):
     for weights in BY_FIELD[field]:
         (term,) = made.plan(wanted=1, weights=weights).terms
         knn, true = vectors.knn(term, 0), np.sqrt((rows - term.probes) ** 2 @ term.weights[0])
-        assert (knn.field, knn.has_graph) == (f"vectors.{path}.{field}", field == "graph")
-        if knn.has_graph:
+        assert (knn.field, knn.in_view > 0) == (f"vectors.{path}.{field}", field == "graph")
+        if knn.in_view:
             steps = [np.frombuffer(bytes.fromhex(v), np.int8) * 1.0 for v in (knn.vector, *stored)]
             squared = ((steps[1:] - steps[0]) ** 2).sum(axis=1)
         else:

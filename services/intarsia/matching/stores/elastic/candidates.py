@@ -16,15 +16,14 @@ from intarsia.matching.ranking.refining import Shortlist, refined
 from intarsia.matching.ranking.tables import RANKED_DIGITS, Ranked
 from intarsia.matching.stores.elastic.cluster import Cluster, Json
 from intarsia.matching.stores.elastic.schema import Schema
+from intarsia.matching.stores.elastic.vectors import Knn
 
 _SPARE, _DEEPER = 12, 4
 # Where the best images may lie deep in a list, it starts this long. A flat one costs the same at
 # any length.
 _DEEP, _FLAT_JOINT_DEPTH = 100, 2500
-# Lists up to this long, in all, bring their images' codes along.
-_SHORT = 400
-# How many images a graph search keeps in view, at least.
-IN_VIEW = 100
+# Lists up to this long bring their images and codes along.
+_SHORT = 120
 # Graphs' lists are long enough once only this share of the hits is not in the first part of one.
 _LATE_SHARE, _FIRST_PART = 0.05, 1 / 3
 # How far the cluster's float32 arithmetic may overstate a squared distance.
@@ -39,14 +38,21 @@ class Ranking:
     ) -> None:
         self._cluster, self._index, self._schema = cluster, index, schema
         self._plan, self._filters = plan, filters
-        probes = [(term, row) for term in plan.terms for row in range(len(term.importance))]
-        self._searches = [(schema.knn(plan.layout, term, row), term.slack) for term, row in probes]
-        self._has_graph = any(knn.has_graph for knn, _ in self._searches)
+        self._searches: list[tuple[Knn, float]] = []
+        for term in plan.terms:
+            # A picture that one region's list misses may be in another's, so they share the effort.
+            sharing = 1 if term.match_any else len(term.importance)
+            for knn in (schema.knn(plan.layout, term, row) for row in range(len(term.importance))):
+                self._searches.append((knn._replace(in_view=knn.in_view // sharing), term.slack))
+        self._has_graph = any(knn.in_view for knn, _ in self._searches)
         self._slots: dict[str, int] = {}
         self._ids: list[str] = []
         self._fields: dict[int, Json] = {}
         self._ranked: list[Ranked] = []
-        # The last lists: their length, and each slot's best place in one.
+        # The lists as they came, and the length that was asked for.
+        self._lists: list[list[tuple[int, float]]] = []
+        self._asked = 0
+        # How far the last attempt read them, and each slot's best place in one.
         self._depth, self._places = 0, dict[int, int]()
 
     def best(self, start: int, stop: int) -> list[Found] | None:
@@ -66,8 +72,14 @@ class Ranking:
         if attempt and self._has_settled(bound):
             return Shortlist([], np.empty(0), math.inf)
         self._depth = depth = min(self._first_depth() * _DEEPER**attempt, MAX_DEPTH)
-        lists = self._lists(depth)
-        slots = list({slot for found in lists for slot in found})
+        if depth > self._asked:
+            # Searching a graph again would cost more than a longer list does.
+            is_ahead = self._has_graph and not attempt and depth == _DEEP
+            self._ask(depth * _DEEPER if is_ahead else depth)
+        lists, self._places = [dict(found[:depth]) for found in self._lists], {}
+        for place, slot in sorted(pair for found in lists for pair in enumerate(found)):
+            self._places.setdefault(slot, place)
+        slots = list(self._places)
         lasts = [max(found.values(), default=0) for found in lists]
         distances = np.array(
             [
@@ -105,7 +117,7 @@ class Ranking:
     def _first_depth(self) -> int:
         terms, searches = self._plan.terms, [knn for knn, _ in self._searches]
         is_joint = len(searches) > 1 and (len(terms) > 1 or not terms[0].match_any)
-        if is_joint and not all(knn.has_graph for knn in searches):
+        if is_joint and not all(knn.in_view for knn in searches):
             return max(self._count + _SPARE, _FLAT_JOINT_DEPTH)
         # Otherwise the best images head the lists.
         is_deep = is_joint or len(terms[-1].bans.codes) or not all(s.is_faithful for s in searches)
@@ -122,31 +134,26 @@ class Ranking:
         late = sum(place >= _FIRST_PART * self._depth for place in places)
         return late <= _LATE_SHARE * len(places)
 
-    def _lists(self, depth: int) -> list[dict[int, float]]:
-        """For each probe, the least distances of its nearest images, by slot."""
+    def _ask(self, depth: int) -> None:
+        """For each probe, list its nearest images with their least distances."""
         fields = ["id"]
         if is_short := depth * len(self._searches) <= _SHORT:
-            fields += self._schema.part_fields(self._plan.keys)
-            fields += ["image"] * (depth == self._count + _SPARE)
+            fields += ["image", *self._schema.part_fields(self._plan.keys)]
         bodies = []
         for knn, _ in self._searches:
-            in_view = max(depth, IN_VIEW if knn.has_graph else 0)
             clause: Json = {"field": knn.field, "query_vector": knn.vector, "k": depth}
-            clause |= {"num_candidates": in_view, "filter": self._filters}
+            clause |= {"num_candidates": max(depth, knn.in_view), "filter": self._filters}
             bodies.append({"knn": clause, "size": depth, **_only(fields)})
-        lists, self._places = [], {}
+        self._lists, self._asked = [], depth
         answers = self._cluster.search_all(self._index, bodies)
         for (knn, slack), hits in zip(self._searches, answers, strict=True):
             slots = [self._slot_of(hit) for hit in hits]
-            for place, (slot, hit) in enumerate(zip(slots, hits, strict=True)):
-                self._places[slot] = min(place, self._places.get(slot, place))
-                if is_short:
-                    self._fields.setdefault(slot, hit["fields"])
+            for slot, hit in zip(slots, hits, strict=True) if is_short else ():
+                self._fields.setdefault(slot, hit["fields"])
             squared = knn.gain * (1 / np.array([hit["_score"] for hit in hits], float) - 1)
             apart = np.sqrt(np.maximum(squared * (1 - _ROUNDING) - _ROUNDING, 0)) - knn.margin
             least = np.sqrt(np.maximum(apart.clip(0) ** 2 - slack, 0))
-            lists.append(dict(zip(slots, least.tolist(), strict=True)))
-        return lists
+            self._lists.append(list(zip(slots, least.tolist(), strict=True)))
 
     def _slot_of(self, hit: Json) -> int:
         (image_id,) = hit["fields"]["id"]

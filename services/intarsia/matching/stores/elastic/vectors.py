@@ -22,6 +22,7 @@ _MIDDLE = 128
 _BTC_METHODS = {methods.btc_name(s, n) for s in methods.BTC_SPACES for n in methods.BTC_LEVELS}
 # The share of all weight that may lie in other facets than by default, for the graph to be used.
 _NEAR = 0.12
+_FEWEST_IN_VIEW = 200
 # In steps: three standard errors of the distance between two rounded vectors.
 _ROUNDING_STEPS = 1.2
 
@@ -33,7 +34,8 @@ class Knn(NamedTuple):
     vector: list[float] | str
     gain: float
     margin: float = 0
-    has_graph: bool = False
+    # How many images a graph search must keep in view to miss few; 0 where there is no graph.
+    in_view: int = 0
     # Whether its order is that by the probe's weights, and not only near it.
     is_faithful: bool = True
 
@@ -65,8 +67,9 @@ class Euclidean:
         is_rounded = self._in_bytes and (self._scales.min() < 1 or (probe % 1).any())
         (vector,) = self.stored(probe[None])
         plain = vector if isinstance(vector, str) else vector.tolist()
+        in_view = max(_FEWEST_IN_VIEW, 2 * len(self._columns)) if self._has_graph else 0
         margin = _ROUNDING_STEPS * gain**0.5 if is_rounded else 0
-        return Knn(f"{path}.{self.name}", plain, gain, margin, self._has_graph, is_faithful)
+        return Knn(f"{path}.{self.name}", plain, gain, margin, in_view, is_faithful)
 
 
 class Weighable:
