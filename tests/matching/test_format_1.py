@@ -25,7 +25,7 @@ from google.protobuf.json_format import MessageToDict
 
 from helpers import INTARSIA, ROOT, Served, add, cli, encoded, eventually, http, scene
 from intarsia import recipes
-from intarsia.client import Client, Filter, Query, QueryRegion, at
+from intarsia.client import Client, Filter, Query, QueryRegion, at, where
 from intarsia.domain import context
 from intarsia.errors import FailedPrecondition, Unavailable
 from intarsia.matching.stores.elastic import migration
@@ -261,8 +261,11 @@ def test_search_goes_on_while_an_index_is_migrated(elastic, tmp_path, monkeypatc
     with Client(Wiring(tmp_path, elastic)) as client, ThreadPoolExecutor(4) as pool:
         check_fresh_analyses(client, "-elasticsearch", 0.0001)
         assert len(client.search(Query(filter=Filter(min_width=100)), encoded(scene(9))).hits) == 5
-        with context.request("", 30), pytest.raises(Unavailable, match="being upgraded"):
-            client.search(Query(filter=Filter(orientation="landscape")))
+        for newer in (Filter(orientation="landscape"), Filter(where=where("rating>3"))):
+            with context.request("", 30), pytest.raises(Unavailable, match="being upgraded"):
+                client.search(Query(filter=newer))
+        sources = client.status().sources
+        assert [removal.path for source in sources for removal in source.removals] == [b"private"]
 
         def keep_searching():
             while not has_swapped.is_set():
@@ -282,7 +285,7 @@ def test_search_goes_on_while_an_index_is_migrated(elastic, tmp_path, monkeypatc
 
 
 @pytest.mark.slow
-def test_a_server_answers_and_stops_while_its_migration_is_held_up(elastic):
+def test_a_server_answers_and_stops_while_its_migration_is_held_up(elastic, tmp_path):
     load_old_indices(elastic)
     options = "--elasticsearch", elastic.url, "--elasticsearch-index", elastic.index
     with elasticsearch.Elasticsearch(elastic.url) as raw:
@@ -290,7 +293,7 @@ def test_a_server_answers_and_stops_while_its_migration_is_held_up(elastic):
         closed = {"settings": {"index.blocks.write": True}}
         patterns = [f"{elastic.index}*-v2"]
         raw.indices.put_index_template(name=elastic.index, index_patterns=patterns, template=closed)
-        with Served("serve", *options) as server:
+        with Served("serve", tmp_path, *options) as server:
             url = server.ready().url
             assert len(http(f"{url}/api/v1/search", image=encoded(scene(9))).json["hits"]) == 5
             assert http(f"{url}/").status == 200

@@ -94,9 +94,9 @@ def test_few_images_are_read_and_a_filter_and_a_least_score_hold(large, monkeypa
 def test_of_many_that_tie_the_lowest_ids_win(small):
     same = small.codes(3)
     small.codes = lambda _: same
-    small.add(3 * BATCH + 9)
+    small.add(3 * BATCH + 100)
     del small.codes
-    for weights in ({}, {"semantic": 0, "color": 0, "texture": 0, "position": 1}):
+    for weights in ({}, *[{"semantic": 0}] * 10):
         small.assert_exact(small.plan(wanted=1, weights=weights))
 
 
@@ -130,6 +130,22 @@ def test_a_removed_picture_leaves_nothing_in_the_file(small):
     small.assert_exact(plan, 1000)
 
 
+def test_a_grid_does_not_give_away_what_was_removed(small):
+    small.add(BATCH)
+    ids = list(small.parts)
+    codes = np.array([LAYOUT.whole_in(small.parts[i], "words") for i in ids], float)
+
+    def centres():
+        ((grid,),) = small.sql("SELECT grid FROM sketches WHERE name LIKE 'words %'")
+        columns, found, _ = np.frombuffer(grid, np.float32).reshape(3, -1)
+        return found[columns.argsort()]
+
+    small.store.apply(Change(delete=ids[:1]))
+    assert (np.abs(centres() * BATCH - codes[1:].sum(axis=0) - codes[0]) < 2).mean() < 0.1
+    small.store.apply(Change(delete=ids[1:-2]))
+    assert np.abs(centres() - codes[-2:].mean(axis=0)).max() <= 0.5
+
+
 def test_sketches_go_with_their_recipe(small):
     small.add(2 * BATCH)
     fewer = LAYOUT.subset(set(LAYOUT.extractors) - {WORDS}).recipe
@@ -145,6 +161,8 @@ def test_a_damaged_sketch_is_named(small, damage):
     small.sql(f"UPDATE sketches SET {damage}")
     with pytest.raises(StoreDamaged, match="sketch"):
         small.store.nearest(small.plan(), Conditions(), 0, 5)
+    small.store.apply(Change(delete=[next(iter(small.parts))]))
+    assert small.store.count() == 2 * BATCH - 1
 
 
 def test_warming_up_compiles_what_searches_use(large):

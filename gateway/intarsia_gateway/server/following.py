@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import click
 
 from intarsia.client import Client
+from intarsia.domain import context
 from intarsia.domain.locations import is_within, shown
 from intarsia.domain.removals import Bars
 from intarsia.domain.sources import is_away
@@ -20,6 +21,7 @@ from intarsia_gateway.forms.terminal import printable
 
 _FILE_NAME = "followed"
 _MOST_NAMED = 5
+_REPORT_SECONDS = 10
 
 
 def paths_to_follow(client: Client, named: Sequence[str], unfollow: Sequence[str]) -> list[bytes]:
@@ -53,7 +55,9 @@ def start_following(
 ) -> threading.Thread:
     """Start the thread. The status says `indexing` from now until the first scan has ended."""
     waiting = contextlib.ExitStack()
-    waiting.enter_context(Job(client.catalog, SCANNING))
+    # A store that takes no writes just now must not keep the server from listening.
+    with context.request(None, _REPORT_SECONDS):
+        waiting.enter_context(Job(client.catalog, SCANNING))
     said: object = None
 
     def scan(changed: watch.Changed) -> None:

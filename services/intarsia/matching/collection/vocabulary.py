@@ -9,6 +9,7 @@ from intarsia.domain.locations import is_web_url
 from intarsia.errors import InvalidArgument, require
 from intarsia.matching.stores import terms
 from intarsia.matching.stores.base import Store
+from intarsia.matching.stores.facts import Conditions
 from intarsia.matching.stores.terms import Clause
 from intarsia.v1.collection_pb2 import Field, ListFieldsResponse, Tally
 
@@ -40,7 +41,10 @@ class Vocabulary:
             is_visible = public is None or clause.field in public
             if is_visible and _suits(clause, self._kinds):
                 continue
-            kinds = self._read_kinds()
+            if not (kinds := self._read_kinds()):
+                # A store that is being upgraded has none yet. Here it waits, or says so.
+                self._store.listing(Conditions(clauses=(clause,)), "indexed", None, 1)
+                kinds = self._read_kinds()
             if not is_visible or clause.field not in kinds:
                 known = sorted(name for name in kinds if public is None or name in public)
                 more = ", and more" if len(known) > _MOST_NAMED else ""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ _FIRST_DEPTH, _LISTED_ONE_IN, _DEEPER = 400, 600, 16
 _BATCHES_A_SHARE = 12
 # The weight of a plain facet, against the sketched one's, from which it is read for every row.
 _TELLING = 0.2
-Floor = TypeVar("Floor", float, Array)
+_TIE = 1e-6
 
 
 class Held(NamedTuple):
@@ -75,11 +75,10 @@ class SketchedSearch:
             bound,
         )
         lists += [own[:2] for own in tables.best_in(term, self._held[term.table].rows, *rest)]
-        full = (floors[slots >= 0].max() for floors, slots in lists if (slots >= 0).sum() == depth)
-        unlisted = _past_a_tie(min(full, default=math.inf))
-        floors, slots = (np.concatenate(arrays) for arrays in zip(*lists, strict=True))
-        floors, slots = _past_a_tie(floors[slots >= 0]), slots[slots >= 0]
-        order = np.lexsort((self._id_ranks[slots], floors))
+        listed = [self._in_order(floors[slots >= 0], slots[slots >= 0]) for floors, slots in lists]
+        unlisted = min((own[-1] for own, _ in listed if len(own) == depth), default=math.inf)
+        floors, slots = (np.concatenate(arrays) for arrays in zip(*listed, strict=True))
+        order = floors.argsort(kind="stable")
         return Shortlist(slots[order].tolist(), floors[order], unlisted)
 
     def best_of(self, slots: list[int]) -> list[Ranked]:
@@ -90,6 +89,12 @@ class SketchedSearch:
 
     def tie_break(self, slot: int) -> int:
         return int(self._id_ranks[slot])
+
+    def _in_order(self, floors: Array, slots: Array) -> tuple[Array, Array]:
+        """One list, best first. Of many that tie with the last hit, only its first are read."""
+        order = np.lexsort((self._id_ranks[slots], floors))
+        nudges = np.where(np.arange(len(order)) < self._count, -_TIE, _TIE)
+        return floors[order] * (1 + nudges) + nudges, slots[order]
 
     def _scan(self, term: Term, depth: int, bound: float, floors: Array) -> list[Heap]:
         if not (sketches := self._held[term.table].sketches):
@@ -108,11 +113,6 @@ class SketchedSearch:
             return heap
 
         return cores.side_by_side("scan", share, range(shares))
-
-
-def _past_a_tie(floor: Floor) -> Floor:
-    """So that the images that can only tie with the last hit are not all read."""
-    return floor * (1 + 1e-6) + 1e-6
 
 
 def _targets(layout: Layout, term: Term) -> Targets:

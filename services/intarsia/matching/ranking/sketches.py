@@ -76,11 +76,15 @@ def shape_of(layout: Layout, table: str) -> Shape | None:
 def sketch_of(shape: Shape, owners: Array, rows: Array) -> Sketch:
     """One batch, from its rows of codes."""
     wide, size = rows[:, shape.first : shape.first + shape.sketched], shape.run_bytes
-    centres, spreads = wide.mean(axis=0, dtype=np.float32), wide.std(axis=0, dtype=np.float32)
+    # Both are rounded, since exact ones would give away a row that is erased later.
+    centres = np.rint(wide.mean(axis=0, dtype=np.float32))
+    apart = wide - centres
+    spreads = np.sqrt(np.einsum("ij,ij->j", apart, apart) / len(rows)) + 1e-3
+    spreads = 2 ** (np.rint(4 * np.log2(spreads)) / 4)
     order = np.argsort(-spreads, kind="stable")
     widths = np.repeat([width for *_, width in PLACES], size)[: shape.sketched]
-    steps = (spreads[order] + 1e-3) * np.array([_STEPS[width] for width in widths], np.float32)
-    values, middles = wide.take(order, axis=1) - centres[order], np.float32(2**widths - 1) / 2
+    steps = spreads[order] * np.array([_STEPS[width] for width in widths], np.float32)
+    values, middles = apart.take(order, axis=1), np.float32(2**widths - 1) / 2
     levels = np.rint(values / steps + middles).clip(0, 2 * middles)
     packed = np.zeros((len(rows), 2, size), np.uint8)
     for first, (run, shift, _) in zip(range(0, shape.sketched, size), PLACES, strict=False):

@@ -18,8 +18,11 @@ from intarsia.matching.stores.base import FORMAT_VERSION, RecipeBook
 from intarsia.matching.stores.elastic import documents, indices
 from intarsia.matching.stores.elastic.cluster import Action, Cluster, Json
 from intarsia.matching.stores.elastic.documents import Document, decoded, encoded
+from intarsia.matching.stores.elastic.reading import Reader
+from intarsia.matching.stores.elastic.schema import Schema1
 from intarsia.matching.stores.elastic.settings import ElasticSettings
 from intarsia.matching.stores.format_1 import Analysis1, Upgrade
+from intarsia.matching.stores.ledger import SOURCES
 from intarsia.v1.matching_pb2 import Recipes
 
 _BATCH = 200
@@ -51,7 +54,7 @@ class Migration:
         except TimeoutError:
             raise self._cluster.fault(
                 "the collection is being upgraded. Until that ends it can be searched, but not "
-                "changed, exported, or filtered by words, fields or orientation"
+                "changed, exported, or filtered by words, fields, orientation or URL"
             ) from None
 
     def end(self, at_once: bool) -> None:
@@ -88,7 +91,17 @@ class Migration:
             outcome.set_result(None)
 
 
-def upgrade_of(cluster: Cluster, settings: ElasticSettings, book: RecipeBook) -> Upgrade | None:
+def old_reader(cluster: Cluster, settings: ElasticSettings, book: RecipeBook) -> Reader | None:
+    """Reads the old indices as if they had today's format."""
+    if not (upgrade := _upgrade_of(cluster, settings, book)):
+        return None
+    names = [indices.concrete(alias, 1) for alias in indices.aliases(settings)]
+    batches = cluster.scroll(names[1], {"query": {"term": {"group": SOURCES}}, "sort": ["key"]})
+    sources = (documents.entry_in(hit) for hits in batches for hit in hits)
+    return Reader(cluster, names, Schema1(upgrade, sources), lambda: upgrade.recipes)
+
+
+def _upgrade_of(cluster: Cluster, settings: ElasticSettings, book: RecipeBook) -> Upgrade | None:
     """None if the old indices never had a recipe."""
     old_ledger = indices.concrete(indices.aliases(settings)[1], 1)
     found = cluster.get(old_ledger, [indices.RECIPES_ID]).get(indices.RECIPES_ID)
@@ -113,7 +126,7 @@ def _copy_and_swap(
         client.indices.refresh(index=old)
     shape = {name: value for name, value in index_settings["index"].items() if name in _SHAPE}
     indices.create(cluster, settings, shape, with_aliases=False)
-    if upgrade := upgrade_of(cluster, settings, book):
+    if upgrade := _upgrade_of(cluster, settings, book):
         _copy_images(cluster, old_images, images, upgrade, stopping)
         source = {"value": encoded(upgrade.recipes.SerializeToString())}
         _create(cluster, ledger, [{"_id": indices.RECIPES_ID, "_source": source}])
@@ -147,6 +160,9 @@ def _copy_images(
             bodies = {
                 i: _upgraded(hit["_source"], upgrade).body(layouts) for i, hit in found.items()
             }
+            # After another process's swap, this could bring back a picture that was just removed.
+            if not indices.version_of(cluster, old):
+                raise Unavailable(f"{old} has gone")
             _create(cluster, new, [{"_id": i, "_source": body} for i, body in bodies.items()])
 
 

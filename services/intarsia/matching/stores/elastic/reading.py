@@ -167,14 +167,19 @@ class Reader:
 
     def get_entries(self, keys: Collection[bytes]) -> dict[bytes, Entry]:
         found = self._cluster.get(self._ledger, list(map(documents.entry_id, keys)))
-        return {entry.key: entry for entry in map(entry_in, found.values())}
+        derived = (e for group in self._schema.derived.values() for e in group if e.key in keys)
+        return {entry.key: entry for entry in (*map(entry_in, found.values()), *derived)}
 
     def list_entries(self, group: str, start: bytes, stop: bytes, count: int) -> list[Entry]:
+        if (derived := self._schema.derived.get(group)) is not None:
+            return [entry for entry in derived if start <= entry.key < stop][:count]
         clauses = [{"term": {"group": group}}, {"range": {"key": _span(start, stop)}}]
         body = {"query": {"bool": {"filter": clauses}}, "sort": ["key"], "size": count}
         return list(map(entry_in, self._cluster.search(self._ledger, body)))
 
     def count_entries(self, group: str) -> int:
+        if (derived := self._schema.derived.get(group)) is not None:
+            return len(derived)
         return self._cluster.count(self._ledger, {"term": {"group": group}})
 
     def _by_id(

@@ -1,19 +1,20 @@
 """Where a search finds things in an index: one of today's format, or of format 1."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 
 import numpy as np
 
 from intarsia.domain.codes import REGIONS, Layout
-from intarsia.domain.limits import MAX_LOCATIONS_SHOWN
 from intarsia.matching.ranking.plan import Term
-from intarsia.matching.stores import facts
+from intarsia.matching.stores import facts, ledger
+from intarsia.matching.stores.base import Entry
 from intarsia.matching.stores.elastic import documents, vectors
 from intarsia.matching.stores.elastic.cluster import Json
 from intarsia.matching.stores.elastic.documents import decoded
 from intarsia.matching.stores.elastic.vectors import Euclidean, Knn, Weighable
 from intarsia.matching.stores.facts import Conditions
-from intarsia.matching.stores.format_1 import Analysis1, Upgrade
+from intarsia.matching.stores.format_1 import Analysis1, Upgrade, entries_for
 from intarsia.v1.collection_pb2 import Image
 
 
@@ -23,6 +24,9 @@ class NeedsMigration(Exception):
 
 class Schema:
     """Today's format."""
+
+    # Whole groups of the ledger that its index holds in another form, in key order.
+    derived: Mapping[str, Sequence[Entry]] = MappingProxyType({})
 
     def part_fields(self, keys: Sequence[str]) -> list[str]:
         """The doc values to ask for, for `parts_in`."""
@@ -55,8 +59,11 @@ class Schema:
 class Schema1(Schema):
     """Format 1, which is searched while it is being copied."""
 
-    def __init__(self, upgrade: Upgrade) -> None:
+    def __init__(self, upgrade: Upgrade, sources: Iterable[Entry]) -> None:
+        entries = sorted(entry for source in sources for entry in entries_for(source))
+        groups = ledger.SOURCES, ledger.REMOVALS
         self.upgrade = upgrade
+        self.derived = {group: [e for e in entries if e.group == group] for group in groups}
 
     def part_fields(self, keys: Sequence[str]) -> list[str]:
         names = self.upgrade.layouts if keys else ()
@@ -73,7 +80,6 @@ class Schema1(Schema):
     def image_in(self, fields: Json) -> Image:
         image = super().image_in(fields)
         image.location_count = len(image.locations)
-        del image.locations[MAX_LOCATIONS_SHOWN:]
         return image
 
     def having(self, key: str) -> Json:
@@ -82,7 +88,9 @@ class Schema1(Schema):
 
     def filters(self, conditions: Conditions) -> list[Json]:
         ranged = [name for name, *_ in conditions.ranges]
-        if conditions.words or conditions.clauses or facts.ASPECT in ranged:
+        # Its addresses may hold logins, which a visitor could find by trial.
+        has_url = any(not low.startswith("/") for low, _ in conditions.address_spans)
+        if conditions.words or conditions.clauses or facts.ASPECT in ranged or has_url:
             raise NeedsMigration
         return super().filters(conditions)
 

@@ -16,9 +16,9 @@ from intarsia.matching.stores.elastic import documents, indices
 from intarsia.matching.stores.elastic.cluster import Cluster, Json
 from intarsia.matching.stores.elastic.documents import decoded, encoded
 from intarsia.matching.stores.elastic.indices import RECIPES_ID
-from intarsia.matching.stores.elastic.migration import Migration, upgrade_of
+from intarsia.matching.stores.elastic.migration import Migration, old_reader
 from intarsia.matching.stores.elastic.reading import Reader
-from intarsia.matching.stores.elastic.schema import NeedsMigration, Schema, Schema1
+from intarsia.matching.stores.elastic.schema import NeedsMigration, Schema
 from intarsia.matching.stores.elastic.settings import ElasticSettings
 from intarsia.matching.stores.elastic.vectors import vectors_of
 from intarsia.matching.stores.elastic.writing import ImageWriter, unless_changed
@@ -84,13 +84,13 @@ class ElasticStore:
     count_meeting = _of_any_format(Reader.count_meeting)
     term_names = _of_any_format(Reader.term_names)
     common_texts = _of_any_format(Reader.common_texts)
+    locations = _of_any_format(Reader.locations)
     holders = _of_any_format(Reader.holders)
     get_entries = _of_any_format(Reader.get_entries)
     list_entries = _of_any_format(Reader.list_entries)
     count_entries = _of_any_format(Reader.count_entries)
     decoders = _once_migrated(Reader.decoders)
     all_ids = _once_migrated(Reader.all_ids)
-    locations = _once_migrated(Reader.locations)
     files = _once_migrated(Reader.files)
     all_parts = _once_migrated(Reader.all_parts)
     with_copies = _once_migrated(Reader.with_copies)
@@ -172,9 +172,7 @@ class ElasticStore:
                     return None
                 # Another process may end the migration at this moment.
                 with contextlib.suppress(Unavailable):
-                    if upgrade := upgrade_of(cluster, settings, self._book):
-                        old = [indices.concrete(name, 1) for name in names]
-                        self._old = Reader(cluster, old, Schema1(upgrade), lambda: upgrade.recipes)
+                    self._old = old_reader(cluster, settings, self._book)
                 self._migration = Migration(cluster, settings, self._book)
         return None if self._migration.is_done else self._old
 

@@ -52,7 +52,7 @@ class Mirror:
         self._followed: dict[str, _Followed] = {}
         self._at = Moment(0, _moment(db).change)
         self._came = self._left = 0
-        # By slot: 0 for an image that is there, and infinity for one that has left.
+        # By slot: 0 for an image that is there, and infinity for any other.
         self._priors: Array = np.zeros(0, np.float32)
         self._id_ranks: Array = np.zeros(0, np.int64)
 
@@ -79,14 +79,15 @@ class Mirror:
     def _follow_images(self, db: sqlite3.Connection, now: Moment) -> None:
         if now.image >= len(self._priors):
             more = (0, now.image * 5 // 4 + 1024 - len(self._priors))
-            self._priors, self._id_ranks = np.pad(self._priors, more), np.pad(self._id_ranks, more)
+            self._priors = np.pad(self._priors, more, constant_values=np.inf)
+            self._id_ranks = np.pad(self._id_ranks, more)
         numbers, digits = db.execute(
             f"SELECT group_concat(number), group_concat(substr(id, 1, {RANKED_DIGITS}), '') "
             "FROM images WHERE number > ?",
             (self._at.image,),
         ).fetchone()
         came = numbers_in(numbers)
-        self._id_ranks[came] = id_ranks_in(digits or "")
+        self._priors[came], self._id_ranks[came] = 0, id_ranks_in(digits or "")
         gone = "SELECT group_concat(image) FROM changes WHERE sequence > ? AND part IS NULL"
         left = numbers_in(db.execute(gone, (self._at.change,)).fetchone()[0])
         self._priors[left] = np.inf

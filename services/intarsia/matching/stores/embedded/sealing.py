@@ -62,24 +62,25 @@ def seal_all(db: sqlite3.Connection, layouts: Sequence[Layout]) -> None:
 
 
 def erase(db: sqlite3.Connection, images: Sequence[int]) -> None:
-    """Blank the rows of images that have left. SQLite then writes only the pages that changed."""
-    gone = np.array(images, np.int64)
+    """Blank the rows of images that have left, or drop the sketch for `seal` to make again."""
+    if not len(gone := np.array(images)):
+        return
     batches = json.dumps(np.unique((gone - 1) // BATCH).tolist())
     touched = db.execute(f"SELECT rowid FROM sketches WHERE batch IN {LIST}", (batches,))
     for which in touched.fetchall():
         blobs = db.execute(f"SELECT {_BY_ROW} FROM sketches WHERE rowid = ?", which).fetchone()
-        owners = np.frombuffer(blobs[0], np.int32)
-        if not (stays := np.isin(owners, gone, invert=True) & (owners > 0)).any():
+        owners = np.frombuffer(blobs[0], np.int32, len(blobs[0]) // 4)
+        stays = np.isin(owners, gone, invert=True) & (owners > 0)
+        # Among many that stay, a grid's rounded centres say nothing of those that left.
+        is_hidden = stays.sum() > max(len(stays) * 3 // 4, BATCH // 4)
+        if not is_hidden or any(len(blob) % len(stays) for blob in blobs):
             db.execute("DELETE FROM sketches WHERE rowid = ?", which)
             continue
-        blanked = [
-            np.frombuffer(blob, np.uint8).reshape(len(stays), len(blob) // len(stays))
-            * stays[:, None]
-            for blob in blobs
-        ]
+        rows = (np.frombuffer(blob, np.uint8).reshape(len(stays), -1) for blob in blobs)
+        # As the sizes stay, SQLite writes only the pages that change.
         db.execute(
             f"UPDATE sketches SET ({_BY_ROW}) = (?, ?, ?) WHERE rowid = ?",
-            (*(array.tobytes() for array in blanked), *which),
+            (*((own * stays[:, None]).tobytes() for own in rows), *which),
         )
 
 

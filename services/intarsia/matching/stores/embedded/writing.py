@@ -26,6 +26,7 @@ def apply(db: sqlite3.Connection, change: Change) -> tuple[Applied, bool]:
         return Applied(set(), set()), False
     change = replace(change, puts=[*change.puts, *_patched(db, change)])
     layouts = base.layouts_of(sql.recipes_in(db))
+    (last_change,) = db.execute("SELECT coalesce(max(sequence), 0) FROM changes").fetchone()
     numbers, held = _held(db, change.puts, base.keys_of(layouts))
     edit = edit_for(change, held, layouts)
     added, bereft = set(edit.new), linking.unlink(db, list(edit.places))
@@ -39,13 +40,17 @@ def apply(db: sqlite3.Connection, change: Change) -> tuple[Applied, bool]:
         images |= _revise(db, edit, touched, numbers, gained)
     _add_images(db, edit, numbers)
     linking.link(db, [(numbers[i], images[i], at) for i, own in gained.items() for at in own])
-    left = _delete(db, change.delete, bereft) if change.delete or bereft else False
-    sealing.seal(db, layouts, [numbers[image_id] for image_id in edit.parts])
+    if change.delete or bereft:
+        _delete(db, change.delete, bereft)
+    gone = "SELECT image FROM changes WHERE sequence > ? AND part IS NULL"
+    left = [number for (number,) in db.execute(gone, (last_change,)).fetchall()]
+    sealing.erase(db, left)
+    sealing.seal(db, layouts, [*left, *(numbers[image_id] for image_id in edit.parts)])
     db.execute(
         "INSERT INTO settings VALUES ('writes', 1) "
         "ON CONFLICT (name) DO UPDATE SET value = value + 1"
     )
-    return Applied(edit.missing, added), left
+    return Applied(edit.missing, added), bool(left)
 
 
 def _held(
@@ -145,7 +150,7 @@ def _rest_of(image: Image) -> bytes:
     return rest.SerializeToString()
 
 
-def _delete(db: sqlite3.Connection, image_ids: list[str], bereft: list[int]) -> bool:
+def _delete(db: sqlite3.Connection, image_ids: list[str], bereft: list[int]) -> None:
     """Delete these images, and those of the bereft that have no location left."""
     left = db.execute(
         f"DELETE FROM images WHERE id IN {LIST} OR (number IN {LIST} "
@@ -153,5 +158,3 @@ def _delete(db: sqlite3.Connection, image_ids: list[str], bereft: list[int]) -> 
         (json.dumps(image_ids), json.dumps(bereft)),
     ).fetchall()
     sql.insert(db, "INSERT INTO changes (image)", left)
-    sealing.erase(db, [number for (number,) in left])
-    return bool(left)
