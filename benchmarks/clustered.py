@@ -74,8 +74,10 @@ def _measured(bench: Bench, settings: ElasticSettings, size: int, earlier: dict[
         Client.connect(running.wait_for().grpc) as client,
     ):
         bare = _bare_knn(raw, settings.index, client, kinds[REGION])
-        # Until the cluster's Java has compiled its busy paths.
-        for _ in range(10):
+        # Until the cluster's Java has compiled its busy paths. Otherwise the first size looks slow.
+        for _ in range(1 if earlier else 5):
+            for asked in kinds.values():
+                asking.answers(client, asked[:3] if earlier else asked)
             asking.answers(client, kinds[REGION])
             bare()
         region, bare_ms = asking.median_ms(client, kinds[REGION]), bare()
