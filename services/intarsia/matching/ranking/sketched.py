@@ -45,9 +45,8 @@ class SketchedSearch:
         count: int,
     ) -> None:
         self._plan, self._held, self._read = plan, held, read
+        # `best` adds the floors of all terms but the last to the priors.
         self._priors, self._id_ranks, self._count = priors, id_ranks, count
-        # By slot: the prior, plus the floors of all terms but the last.
-        self._earlier = priors
 
     def best(self) -> list[Ranked]:
         """As `tables.rank`."""
@@ -56,9 +55,9 @@ class SketchedSearch:
             rows = {name: table.rows for name, table in self._held.items()}
             return tables.rank(plan, rows, self._priors, self._id_ranks, count)
         for term in plan.terms[:-1]:
-            floors = tables.costs_of(term, self._held[term.table].rows, self._earlier)
+            floors = tables.costs_of(term, self._held[term.table].rows, self._priors)
             self._scan(term, 1, math.inf, floors)
-            self._earlier = floors
+            self._priors = floors
         return refined(self, count, plan.max_cost)
 
     def shortlist(self, attempt: int, bound: float) -> Shortlist:
@@ -68,7 +67,7 @@ class SketchedSearch:
         lists = [heap[1::2] for heap in self._scan(term, depth, bound, np.empty(0, np.float32))]
         # With one term, what the rows give are no mere floors.
         rest = (
-            self._earlier,
+            self._priors,
             bool(earlier),
             self._id_ranks,
             depth if earlier else self._count,
@@ -105,7 +104,7 @@ class SketchedSearch:
 
         def share(number: int) -> Heap:
             heap, own_bound = empty_heap(depth, len(term.importance)), bound
-            outcome = Outcome(self._earlier, self._id_ranks, heap, floors)
+            outcome = Outcome(self._priors, self._id_ranks, heap, floors)
             for sketch in sketches:
                 own_bound = lowest_floors(
                     sketch, (number, shares), targets, term.bans, outcome, own_bound

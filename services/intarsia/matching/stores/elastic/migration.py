@@ -46,7 +46,7 @@ class Migration:
 
     def wait(self) -> None:
         """Return once the aliases lead to format 2. A call that has a deadline is refused soon."""
-        if indices.version_of(self._cluster, self._settings.index) == FORMAT_VERSION:
+        if has_swapped(self._cluster, self._settings):
             return
         has_deadline = context.seconds_left(math.inf) < math.inf
         try:
@@ -82,13 +82,18 @@ class Migration:
                 _copy_and_swap(self._cluster, self._settings, self._book, self._stopping)
             except Unavailable:
                 # Another process may have finished first, and deleted what this one was reading.
-                if indices.version_of(self._cluster, self._settings.index) != FORMAT_VERSION:
+                if not has_swapped(self._cluster, self._settings):
                     raise
         except Exception as error:
             _log.warning("The upgrade is not finished: %s", error)
             outcome.set_exception(error)
         else:
             outcome.set_result(None)
+
+
+def has_swapped(cluster: Cluster, settings: ElasticSettings) -> bool:
+    """Whether this process or another has moved the aliases."""
+    return indices.version_of(cluster, settings.index) == FORMAT_VERSION
 
 
 def old_reader(cluster: Cluster, settings: ElasticSettings, book: RecipeBook) -> Reader | None:

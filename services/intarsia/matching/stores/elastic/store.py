@@ -16,7 +16,7 @@ from intarsia.matching.stores.elastic import documents, indices
 from intarsia.matching.stores.elastic.cluster import Cluster, Json
 from intarsia.matching.stores.elastic.documents import decoded, encoded
 from intarsia.matching.stores.elastic.indices import RECIPES_ID
-from intarsia.matching.stores.elastic.migration import Migration, old_reader
+from intarsia.matching.stores.elastic.migration import Migration, has_swapped, old_reader
 from intarsia.matching.stores.elastic.reading import Reader
 from intarsia.matching.stores.elastic.schema import NeedsMigration, Schema
 from intarsia.matching.stores.elastic.settings import ElasticSettings
@@ -44,7 +44,7 @@ def _of_any_format(
             except NeedsMigration:
                 pass
             except Unavailable:
-                if not store._has_swapped():
+                if not has_swapped(store._unchecked, store._settings):
                     raise
         return call(store._reader, *args, **named)
 
@@ -146,8 +146,7 @@ class ElasticStore:
             self._old_reader()
             if self._migration:
                 self._migration.wait()
-            with self._preparing, context.request(context.request_id.get(), None):
-                if not self._is_prepared:
+                with self._preparing:
                     self._prepare()
         return self._unchecked
 
@@ -157,7 +156,7 @@ class ElasticStore:
         return Reader(self._cluster, names, Schema(), lambda: _recipes_in(self._recipes_document()))
 
     def _old_reader(self) -> Reader | None:
-        """Begins a migration if one is due, once every name is known to be free or ours."""
+        """Prepares the indices or begins to migrate them, once each name is free or ours."""
         if self._is_prepared:
             return None
         cluster, settings, names = self._unchecked, self._settings, (self._images, self._ledger)
@@ -169,6 +168,7 @@ class ElasticStore:
                     problem = f"there is no collection named {self._images}"
                     raise NotFound(f"--elasticsearch-index: {problem}")
                 if not 0 < version < base.FORMAT_VERSION:
+                    self._prepare()
                     return None
                 # Another process may end the migration at this moment.
                 with contextlib.suppress(Unavailable):
@@ -176,16 +176,17 @@ class ElasticStore:
                 self._migration = Migration(cluster, settings, self._book)
         return None if self._migration.is_done else self._old
 
-    def _has_swapped(self) -> bool:
-        return indices.version_of(self._unchecked, self._images) == base.FORMAT_VERSION
-
     def _prepare(self) -> None:
-        """Create what is missing."""
+        """Create what is missing. No caller's deadline applies to that."""
+        if self._is_prepared:
+            return
         cluster, settings = self._unchecked, self._settings
-        indices.create(cluster, settings, indices.shape_of(settings), with_aliases=True)
-        while not (found := cluster.get(self._ledger, [RECIPES_ID])):
-            self._save_recipes(Recipes(current=self._book.first()), None)
-        indices.add_fields(cluster, self._images, base.layouts_of(_recipes_in(found[RECIPES_ID])))
+        with context.request(context.request_id.get(), None):
+            indices.create(cluster, settings, indices.shape_of(settings), with_aliases=True)
+            while not (found := cluster.get(self._ledger, [RECIPES_ID])):
+                self._save_recipes(Recipes(current=self._book.first()), None)
+            layouts = base.layouts_of(_recipes_in(found[RECIPES_ID]))
+            indices.add_fields(cluster, self._images, layouts)
         self._is_prepared = True
 
     def _recipes_document(self) -> Json:

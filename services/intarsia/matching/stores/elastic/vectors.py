@@ -154,9 +154,11 @@ class Vectors:
         probe, weights = term.probes[row].astype(np.float64), term.weights[row].astype(np.float64)
         if term.table != REGIONS:
             return self._whole[term.table].knn("vectors", probe, weights)
-        is_near = np.abs(self._shares(weights) - self._usual).sum() / 2 <= _NEAR
+        path = f"vectors.{self._regions}"
+        if np.abs(self._shares(weights) - self._usual).sum() / 2 <= _NEAR:
+            return self._graph.knn(path, probe, weights)
         flat = next(f for f in self._flat if not np.delete(weights, f.columns).any())
-        return (self._graph if is_near else flat).knn(f"vectors.{self._regions}", probe, weights)
+        return flat.knn(path, probe, weights)
 
     def _shares(self, weights: Array) -> Array:
         """Each facet's share of the weight, split among its features."""
