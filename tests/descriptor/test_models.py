@@ -127,14 +127,14 @@ def test_pictures_are_searched_while_the_model_for_words_comes(hub_server, photo
         status = f"{server.ready().url}/api/v1/status"
         eventually(lambda: b"Downloading SigLIP" in ask(status).body)
         query = {"regions": [{"at": {"x": 0.5, "y": 0.1}}]}
-        found = ask(f"{server.url}/api/v1/search", query=query, image=encoded(scene(1)))
-        assert len(found.json["hits"]) == 4
+        search, picture = f"{server.url}/api/v1/search", encoded(scene(1))
+        # The download may begin before the last photo is indexed.
+        eventually(lambda: len(ask(search, query=query, image=picture).json["hits"]) == 4)
         page.goto(server.url)
         page.get_by_text("of 813 MB").wait_for()
         eventually(lambda: "813" in server.log)
         hub_server.gate.set()
-        words = f"{server.url}/api/v1/search"
-        eventually(lambda: len(ask(words, query={"text": "a cow"}).json.get("hits", [])) == 4)
+        eventually(lambda: len(ask(search, query={"text": "a cow"}).json.get("hits", [])) == 4)
 
 
 def test_without_a_hub_it_goes_on_and_adds_the_models_later(hub_server, photos, monkeypatch):
