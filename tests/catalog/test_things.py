@@ -10,7 +10,7 @@ from PIL import Image
 from playwright.sync_api import expect
 from skimage import data
 
-from helpers import Served, cli, http, names
+from helpers import Served, cli, http, names, shared
 from intarsia import recipes
 from intarsia.client import Client, Mark, Query, QueryRegion, at, thing
 from intarsia.rpc.paging import pages
@@ -81,6 +81,17 @@ def test_a_thing_can_be_ruled_out(layouts):
         n for n, hit in zip(names(reply), reply.hits, strict=True) if hit.matches[-1].unwanted
     ]
     assert marked and all("brick" in name for name in marked)
+
+
+def test_a_backdrop_behind_the_subjects_counts_as_shown(stored, tmp_path):
+    asked = Query(regions=[thing("sky"), thing("grass", unwanted=True), thing("sand")])
+    with Client.open(tmp_path / "outdoors") as client:
+        client.set_recipe(recipes.named())
+        client.index(*sorted(shared("bsds500-val/images").iterdir())[::3])
+        reply = client.search(asked)
+        assert not {"sky", "grass"} & set(reply.unmatched)
+    with Client.open(stored) as client:
+        assert {"grass", "sand"} <= set(client.search(asked).unmatched)
 
 
 def test_any_takes_the_best_of_things_clicks_and_paint(layouts):

@@ -28,6 +28,8 @@ _ANOTHER_THING = 1.55
 _FOREGROUND = Fitted(Path(__file__).with_name("foreground-1.npz"))
 _FITTED_FOR = {("dinov2", 2), ("words", 1)}
 _FITTING_WEIGHT = 0.3
+# From training/backdrops.py; and the cosine by it from which a region is that backdrop.
+_BACKDROPS, _IS_BACKDROP = Fitted(Path(__file__).with_name("backdrops-1.npz")), 0.032
 
 
 def locate(aim: Aim, evidence: Evidence, memory: Memory) -> list[str]:
@@ -79,7 +81,10 @@ def _taught(
     own = [parts[best.ids[teacher]] for teacher in teachers]
     teaching = Pictures.of(layout, {str(number): each for number, each in enumerate(own)})
     merits = _correlations(teaching.meanings, text, best, sample)
-    merits += _FITTING_WEIGHT * _fitting(teaching.meanings, text, layout)
+    # Correlation alone cannot tell a boat from the water that always comes with it.
+    if is_object := _is_object(text, layout):
+        of_regions = _FOREGROUND.weights["regions"]
+        merits += _FITTING_WEIGHT * is_object * (teaching.meanings @ of_regions[:-1])
     chosen = [int(some.argmax()) for some in np.split(merits, teaching.starts[1:])]
     row = np.mean(
         [layout.rows_in(p)[region] for p, region in zip(own, chosen, strict=True)], axis=0
@@ -87,6 +92,9 @@ def _taught(
     meaning = unit(teaching.meanings[teaching.starts + np.array(chosen)].mean(axis=0))
     row[layout.regions.slices[MEANING]] = layout.regions.codes_of(MEANING, meaning)
     strength = top - _MEDIAN_SHARE * np.clip(median, *_MEDIAN_RANGE)
+    # A cow on grass is a picture of a cow, so a backdrop is also judged by its region alone.
+    if is_object < 0 and _cosine_alone(meaning, text) >= _IS_BACKDROP:
+        strength = max(strength, _SHOWN + 1 / _PER_CODE)
     return np.append(row, np.clip(strength * _PER_CODE, 0, 255))
 
 
@@ -102,14 +110,15 @@ def _correlations(regions: Array, text: Array, best: Pictures, sample: Pictures)
     return found
 
 
-def _fitting(regions: Array, text: Array, layout: Layout) -> Array:
-    """Whether each region is an object if the words name one, and a backdrop if they do not.
-
-    Correlation alone cannot tell a boat from the water that always comes with it.
-    """
+def _is_object(text: Array, layout: Layout) -> float:
+    """From -1 for words that name a backdrop to 1 for an object; 0 with other models."""
     if not _FITTED_FOR.issubset((e.name, e.version) for e in layout.recipe.extractors):
-        return np.zeros(len(regions))
-    of_words, of_regions = (_FOREGROUND.weights[name] for name in ("words", "regions"))
-    is_object = np.clip(2 * (text @ of_words[:-1] + of_words[-1]), -1, 1)
-    fitting: Array = is_object * (regions @ of_regions[:-1])
-    return fitting
+        return 0
+    weights = _FOREGROUND.weights["words"]
+    return float(np.clip(2 * (text @ weights[:-1] + weights[-1]), -1, 1))
+
+
+def _cosine_alone(meaning: Array, text: Array) -> float:
+    """How much better than usual the words would match a picture of this region alone."""
+    fitted = _BACKDROPS.weights
+    return float((meaning - fitted["centre"]) @ fitted["regions"] @ (fitted["words"] @ text))
