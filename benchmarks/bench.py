@@ -22,7 +22,7 @@ from google.protobuf.json_format import MessageToDict
 from PIL import Image
 
 from elasticsearch_server import free_port
-from generate import fill, opened, write_crops
+from generate import Maker, opened, write_crops
 from intarsia.client import Query
 
 INTARSIA = str(Path(sys.executable).with_name("intarsia"))
@@ -72,7 +72,7 @@ class Bench:
             return folder
         with opened(folder) as store:
             if store.count() < size:
-                fill(store, self.crops(model), size, writers=2)
+                Maker(self.crops(model)).fill(store, size, writers=2)
         return folder
 
     @contextlib.contextmanager

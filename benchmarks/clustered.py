@@ -13,7 +13,7 @@ import asking
 from asking import REGION
 from bench import CROPS, Bench, Deployment, seconds
 from elasticsearch_server import Server
-from generate import fill, opened
+from generate import Maker, opened
 from intarsia.client import Client
 from intarsia.domain.codes import REGIONS, layout_of
 from intarsia.matching.ranking.aim import aim_of
@@ -25,6 +25,7 @@ from intarsia.v1.matching_pb2 import Probe, RankRequest
 QUERIES = 30
 # Kinds that take longer than this are asked only a third as often.
 SLOW_MS = 1000
+LOADING_SECONDS, LOADED_AT_ONCE = 3600, 10_000
 
 
 @contextlib.contextmanager
@@ -42,32 +43,53 @@ def cluster():
 
 
 def recall_and_speed(bench: Bench):
+    """On the crops, on as much of the largest size as an hour loads, and on a tenth of that."""
     yield "Over gRPC", "Median", "Ratios", "Recall@20"
     with cluster() as url:
-        earlier: dict[str, float] = {}
-        for size in sorted({CROPS, *(size for size in bench.sizes if size > CROPS)}):
-            settings = ElasticSettings(url, f"intarsia-bench-{size}", timeout=300)
-            for name, *figures in _measured(bench, settings, size, earlier):
+        indices = {}
+        for name in ("largest", "tenth", "crops"):
+            settings = ElasticSettings(url, f"intarsia-bench-{name}", timeout=300)
+            wanted = (
+                max(indices) // 10 if name == "tenth" else CROPS if indices else bench.sizes[-1]
+            )
+            size, written, taken = _load(bench, settings, max(wanted, CROPS))
+            if written:
+                rate = f"{written / taken:.0f} a second"
+                yield f"{size:,} pictures: writing, without analysis", rate, "", ""
+            indices.setdefault(size, settings)
+        # Merges go on meanwhile, and nothing is timed until they end.
+        exact = {size: _exact_answers(bench, size) for size in indices}
+        raw, earlier = Elasticsearch(url, request_timeout=3600), {}
+        # No merge is forced: the segments are as the cluster leaves them.
+        while _stats(raw, "intarsia-bench-*")["merges"]["current"]:
+            time.sleep(2)
+        for size, settings in sorted(indices.items()):
+            stats = _stats(raw, settings.index)
+            disk = f"{stats['store']['size_in_bytes'] / size / 1000:.1f} KB a picture"
+            yield f"{size:,} pictures: disk", disk, f"{stats['segments']['count']} segments", ""
+            for name, *figures in _measured(raw, settings, *exact[size], earlier):
                 yield f"{size:,} pictures: {name}", *figures
 
 
-def _measured(bench: Bench, settings: ElasticSettings, size: int, earlier: dict[str, float]):
-    """`earlier` has the times at the size before, and takes these."""
-    raw = Elasticsearch(settings.url, request_timeout=3600)
+def _load(bench: Bench, settings: ElasticSettings, wanted: int) -> tuple[int, int, float]:
+    """The size that was reached, and how many were written in how many seconds."""
     with opened(settings) as store:
-        if lacking := size - store.count():
-            crops = bench.crops(model=True)
-            taken = seconds(lambda: fill(store, crops, size, writers=2))
-            yield "writing, without analysis", f"{lacking / taken:.0f} a second", "", ""
-    # No merge is forced: the segments are as the cluster leaves them.
-    while (stats := _stats(raw, settings.index))["merges"]["current"]:
-        time.sleep(2)
-    disk = f"{stats['store']['size_in_bytes'] / size / 1000:.1f} KB a picture"
-    yield "disk", disk, f"{stats['segments']['count']} segments", ""
+        if (before := store.count()) >= wanted:
+            return before, 0, 0
+        maker, start = Maker(bench.crops(model=True)), time.perf_counter()
+        while (size := store.count()) < wanted and time.perf_counter() - start < LOADING_SECONDS:
+            maker.fill(store, min(wanted, size + LOADED_AT_ONCE), writers=2)
+        return size, size - before, time.perf_counter() - start
+
+
+def _exact_answers(bench: Bench, size: int):
     with asking.local_client(bench.store(size, model=True), sketches=False) as exact:
         kinds = asking.queries(bench, exact, QUERIES)
-        right = {name: asking.answers(exact, asked) for name, asked in kinds.items()}
-    del exact
+        return kinds, {name: asking.answers(exact, asked) for name, asked in kinds.items()}
+
+
+def _measured(raw: Elasticsearch, settings: ElasticSettings, kinds, right, earlier):
+    """`earlier` has the times at the size before, and takes these."""
     options = "--elasticsearch", settings.url, "--elasticsearch-index", settings.index
     with (
         Deployment(*options, "--elasticsearch-timeout", settings.timeout) as running,

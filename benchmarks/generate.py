@@ -69,44 +69,48 @@ def real_images(original: Store) -> list[Stored]:
     return sorted(real, key=lambda stored: stored.image.id)
 
 
-def fill(store: Store, original: Path, count: int, writers: int = 1) -> None:
-    """Add images until the store holds `count`. Those are the same in any store."""
-    if (start := store.count()) >= count:
-        return
-    with opened(original) as source:
-        if not start:
-            store.set_recipes(store.recipes(), source.recipes())
-        layout, real = layout_of(source.recipes().current), real_images(source)
-    real_codes = [layout.join(stored.parts) for stored in real]
-    wholes = np.array([np.concatenate(layout.whole_codes(c).item()) for c in real_codes], "f4")
-    regions = [layout.region_codes(codes) for codes in real_codes]
-    whole_noise = JITTER * wholes.std(0)
-    region_noise = JITTER * np.concatenate(regions[:5000]).std(0, np.float32)
+class Maker:
+    """Makes the same images for any store, from the real ones in a data folder."""
 
-    def write(first: int) -> int:
-        random, change = np.random.default_rng(first), Change()
-        numbers = np.arange(first, min(first + BATCH, count))
-        picks, is_noisy = numbers % len(real), numbers >= len(real)
-        noise = random.standard_normal(wholes[picks].shape, "f4") * whole_noise * is_noisy[:, None]
-        noisy, packed = (wholes[picks] + noise).round(), np.empty(len(picks), layout.whole_record)
+    def __init__(self, original: Path) -> None:
+        with opened(original) as source:
+            self._recipes, self._real = source.recipes(), real_images(source)
+        self._layout = layout = layout_of(self._recipes.current)
+        codes = [layout.join(stored.parts) for stored in self._real]
+        self._wholes = np.array([np.concatenate(layout.whole_codes(c).item()) for c in codes], "f4")
+        self._regions = list(map(layout.region_codes, codes))
+        self._whole_noise = JITTER * self._wholes.std(0)
+        self._region_noise = JITTER * np.concatenate(self._regions[:5000]).std(0, np.float32)
+
+    def fill(self, store: Store, count: int, writers: int = 1) -> None:
+        """Add images until the store holds `count`."""
+        if not (start := store.count()):
+            store.set_recipes(store.recipes(), self._recipes)
+
+        def write(first: int) -> None:
+            store.apply(Change(puts=self._images(np.arange(first, min(first + BATCH, count)))))
+
+        with ThreadPoolExecutor(writers) as pool:
+            firsts = range(start, count, BATCH)
+            list(tqdm(pool.map(write, firsts), total=len(firsts), disable=None, leave=False))
+
+    def _images(self, numbers: np.ndarray) -> list[Stored]:
+        random, layout, made = np.random.default_rng(numbers[0]), self._layout, []
+        picks, is_noisy = numbers % len(self._real), numbers >= len(self._real)
+        wholes = self._wholes[picks]
+        noise = random.standard_normal(wholes.shape, "f4") * self._whole_noise * is_noisy[:, None]
+        noisy, packed = (wholes + noise).round(), np.empty(len(picks), layout.whole_record)
         for name, part in layout.whole.slices.items():
             packed[name] = noisy[:, part].clip(0, layout.whole.top[part])
         for number, pick, whole in zip(numbers.tolist(), picks, packed, strict=True):
-            rows = regions[pick]
-            if number >= len(real):
-                rows = (rows + random.standard_normal(rows.shape, "f4") * region_noise).round()
-            codes = whole.tobytes() + rows.clip(0, 255).astype(np.uint8).tobytes()
-            parts = real[pick].parts | layout.split(codes)
-            change.puts.append(Stored(made_up_image(number, random), parts, real[pick].thumbnail))
-        store.apply(change)
-        return len(picks)
-
-    with (
-        ThreadPoolExecutor(writers) as pool,
-        tqdm(total=count - start, disable=None, leave=False) as bar,
-    ):
-        for written in pool.map(write, range(start, count, BATCH)):
-            bar.update(written)
+            real, rows = self._real[pick], self._regions[pick]
+            if number >= len(self._real):
+                rows = (
+                    rows + random.standard_normal(rows.shape, "f4") * self._region_noise
+                ).round()
+            parts = layout.split(whole.tobytes() + rows.clip(0, 255).astype(np.uint8).tobytes())
+            made.append(Stored(made_up_image(number, random), real.parts | parts, real.thumbnail))
+        return made
 
 
 def made_up_image(number: int, random: np.random.Generator) -> pb.Image:
@@ -132,7 +136,7 @@ def main() -> None:
     options = parser.parse_args()
     settings = ElasticSettings(options.elasticsearch, options.elasticsearch_index)
     with opened(options.data or settings) as store:
-        fill(store, options.original, options.images)
+        Maker(options.original).fill(store, options.images)
 
 
 if __name__ == "__main__":
