@@ -29,9 +29,8 @@ def crop_of(path, random):
     photo = Image.open(path).convert("RGB")
     size, share = np.array(photo.size), random.uniform(0.2, 0.8)
     corner = random.uniform(0, 1 - share, 2) * size
-    photo.resize(photo.size, box=(*corner, *corner + share * size)).save(
-        file := io.BytesIO(), "BMP"
-    )
+    crop = photo.resize(photo.size, box=(*corner, *corner + share * size))
+    crop.save(file := io.BytesIO(), "BMP")
     file.seek(0)
     return decode(file)
 
