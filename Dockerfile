@@ -1,4 +1,4 @@
-FROM python:3.13-slim
+FROM python:3.14-slim
 # Kernels are compiled now. `generic` runs on every processor of the architecture that is built
 # for; `x86-64-v3` is faster, and needs AVX2.
 ARG CPU=generic

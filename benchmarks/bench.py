@@ -226,7 +226,7 @@ class Deployment(contextlib.ExitStack):
             self.callback(self.processes[name].terminate)
         self.http = Http(self.port)
 
-    def wait_for(self, path: str = "/readyz") -> "Deployment":
+    def wait_for(self, path: str = "/readyz") -> Deployment:
         for _ in range(12_000):
             with contextlib.suppress(OSError, AssertionError):
                 Http(self.port).call("GET", path)

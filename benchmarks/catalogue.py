@@ -80,7 +80,7 @@ def data_work(bench: Bench):
             ):
                 client.search_many(queries[:9], images[:9])
                 ratios = [
-                    seconds(lambda q=queries, i=images: list(map(client.search, q, i)))
+                    seconds(lambda q=queries, i=images: list(map(client.search, q, i, strict=True)))
                     / seconds(lambda q=queries, i=images: client.search_many(q, i))
                     for _ in range(bench.rounds)
                 ]

@@ -2,7 +2,7 @@
 
     python scripts/elasticsearch_server.py [--port 9200] [--data DIR] [--heap 1g]
 
-It needs Maven, and Java 17 or newer (from ES_JAVA_HOME or the PATH). It has no password.
+It needs Maven 3.10 and Java 25 (from ES_JAVA_HOME or the PATH). It has no password.
 """
 
 import argparse
@@ -72,7 +72,7 @@ class Server:
                 arguments = ["useradd", user, "-p", password, "-r", "superuser"]
                 self._run("elasticsearch-users", *arguments).wait()
 
-    def join(self, nodes: list["Server"], ca: Path, cert: Path, key: Path) -> None:
+    def join(self, nodes: list[Server], ca: Path, cert: Path, key: Path) -> None:
         """Before it starts, make it one of these nodes, which speak TLS alone."""
         self.url = self.url.replace("http:", "https:")
         self._joining = {
@@ -99,7 +99,7 @@ class Server:
         }
         self.process = self._run("elasticsearch", *(f"-E{k}={v}" for k, v in settings.items()))
 
-    def start(self) -> "Server":
+    def start(self) -> Server:
         self.launch()
         deadline = time.monotonic() + 180
         while self.process.poll() is None and time.monotonic() < deadline:

@@ -172,7 +172,7 @@ class Client:
         with ThreadPoolExecutor(cores.available() + 1, "search") as pool:
             return list(pool.map(search, range(len(pairs))))
 
-    def vectors(self, regions: bool = False, feature: str = "") -> "Iterator[VectorBatch]":
+    def vectors(self, regions: bool = False, feature: str = "") -> Iterator[VectorBatch]:
         """Batches of every image's vector, or every region's, in no order.
 
         They are scaled so that a distance of 1 is a clear difference. docs/methods.md has the
@@ -182,7 +182,7 @@ class Client:
 
         return arrays.vectors(self.catalog, regions, feature)
 
-    def masks(self, image: Picture) -> "NDArray[np.bool_]":
+    def masks(self, image: Picture) -> NDArray[np.bool_]:
         """Regions × rows × columns, for a picture or a stored image's id. Region 1 comes first."""
         from intarsia.workflows import arrays
 
@@ -358,7 +358,7 @@ class Client:
         rules: TableRules | None = None,
         fetching: CrawlRules | None = None,
         observer: Observer | None = None,
-    ) -> "TableReport":
+    ) -> TableReport:
         """Bring the items in step with a CSV or JSON Lines table."""
         from intarsia.sources.tables.loading import Load
 

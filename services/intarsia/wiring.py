@@ -95,7 +95,7 @@ class Services(contextlib.ExitStack):
         )
 
 
-def recipe_book() -> "RecipeBook":
+def recipe_book() -> RecipeBook:
     from intarsia import recipes
     from intarsia.matching.stores.base import RecipeBook
 
@@ -104,7 +104,7 @@ def recipe_book() -> "RecipeBook":
     return RecipeBook(first, recipes.completed)
 
 
-def open_store(wiring: Wiring) -> "Store":
+def open_store(wiring: Wiring) -> Store:
     if wiring.elasticsearch:
         from intarsia.matching.stores.elastic.store import ElasticStore
 

@@ -46,7 +46,7 @@ def export(file: Path, connection: Connection) -> None:
         raise
 
 
-def _export_whole(client: "Client", file: Path) -> None:
+def _export_whole(client: Client, file: Path) -> None:
     descriptor, partial = tempfile.mkstemp(".partial", f".{file.name}.", file.parent)
     damage = None
     try:

@@ -46,7 +46,7 @@ def duplicates(
     return click.echo(_summary(found["copies"]), err=True)
 
 
-def _print_json(found: dict[str, list["DuplicateGroup"]]) -> None:
+def _print_json(found: dict[str, list[DuplicateGroup]]) -> None:
     import orjson
 
     from intarsia_gateway.forms.encoding import to_json
@@ -58,7 +58,7 @@ def _print_json(found: dict[str, list["DuplicateGroup"]]) -> None:
     click.echo(orjson.dumps({**lists, "nextPageToken": ""}, option=orjson.OPT_INDENT_2))
 
 
-def _rows(kind: str, groups: Sequence["DuplicateGroup"]) -> Iterator[list[str]]:
+def _rows(kind: str, groups: Sequence[DuplicateGroup]) -> Iterator[list[str]]:
     for number, group in enumerate(groups, start=1):
         files = [(image, at) for image in group.images for at in image.locations]
         for position, (image, location) in enumerate(files):
@@ -69,7 +69,7 @@ def _rows(kind: str, groups: Sequence["DuplicateGroup"]) -> Iterator[list[str]]:
             yield [str(number), verdicts.get(kind, kind), *size, address, why]
 
 
-def _summary(groups: Sequence["DuplicateGroup"]) -> str:
+def _summary(groups: Sequence[DuplicateGroup]) -> str:
     from intarsia.domain.copies import spare_bytes
     from intarsia.domain.wording import file_size
 

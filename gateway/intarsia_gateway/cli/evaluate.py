@@ -128,7 +128,7 @@ def evaluate(folder: Path, choice: Choice, asking: Asking, printing: Printing) -
     sys.exit(1 if bar.failed else 0)
 
 
-def _print(evaluation: "Evaluation", printing: Printing) -> None:
+def _print(evaluation: Evaluation, printing: Printing) -> None:
     import orjson
 
     if printing.as_json:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from intarsia.v1.query_pb2 import SearchResponse
 
 
-def print_paths(client: "Client", reply: "SearchResponse") -> int:
+def print_paths(client: Client, reply: SearchResponse) -> int:
     """Into a pipe, each as its very bytes, unless it would pass for two. Returns the exit code."""
     from intarsia.domain.locations import shown
     from intarsia.workflows.handing import why_out_of_reach
@@ -32,7 +32,7 @@ def print_paths(client: "Client", reply: "SearchResponse") -> int:
     return code
 
 
-def print_csv(reply: "SearchResponse") -> None:
+def print_csv(reply: SearchResponse) -> None:
     import io
 
     from intarsia.workflows import rows
@@ -45,7 +45,7 @@ def print_csv(reply: "SearchResponse") -> None:
     )
 
 
-def copy(client: "Client", reply: "SearchResponse", folder: Path) -> int:
+def copy(client: Client, reply: SearchResponse, folder: Path) -> int:
     """Returns the exit code."""
     from intarsia.workflows import handing
     from intarsia.workflows.known import with_all_locations

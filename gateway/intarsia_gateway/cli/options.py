@@ -78,7 +78,7 @@ class Connection:
 
     def wiring(
         self, addresses: Mapping[str, str | None] | None = None, may_create: bool = True
-    ) -> "Wiring":
+    ) -> Wiring:
         from intarsia.client import default_data_folder
         from intarsia.matching.stores.elastic.settings import ElasticSettings
         from intarsia.rpc.contracts import Access
@@ -101,7 +101,7 @@ class Connection:
             may_create=may_create or is_default,
         )
 
-    def client(self, *, may_create: bool = False, originals: Sequence[Path] = ()) -> "Client":
+    def client(self, *, may_create: bool = False, originals: Sequence[Path] = ()) -> Client:
         """A client that is closed when the command ends."""
         from intarsia.client import Client
 
@@ -159,7 +159,7 @@ unexclude = click.option(
 )
 
 
-def require_known_or_present(client: "Client", paths: Sequence[str]) -> None:
+def require_known_or_present(client: Client, paths: Sequence[str]) -> None:
     """Refuse a mistyped path. One that the collection knows may just be an unplugged drive."""
     from intarsia.workflows.known import known_files, sources_of
     from intarsia.workflows.local import absolute, scope_in

@@ -32,7 +32,7 @@ class Choice:
     btc_spaces: str | None = None
     extractor: tuple[str, ...] = ()
 
-    def applied_to(self, base: "Recipe", *, renews: bool = False) -> "Recipe":
+    def applied_to(self, base: Recipe, *, renews: bool = False) -> Recipe:
         """`base`, changed where the options differ from it, or with `renews` where they name it."""
         from intarsia import recipes
 
@@ -60,8 +60,8 @@ class Choice:
         return recipes.with_further(recipe, further)
 
     def with_local_weights(
-        self, recipe: "Recipe", data: Path, load_model: Callable[["Model"], "Model"]
-    ) -> "Recipe":
+        self, recipe: Recipe, data: Path, load_model: Callable[[Model], Model]
+    ) -> Recipe:
         """The recipe with the weights in --model-folder, which is remembered in the data folder."""
         from intarsia import recipes
         from intarsia.wiring import MODEL_FOLDER
@@ -131,7 +131,7 @@ choice = options.gathered(
 )
 
 
-def apply(client: "Client", given: Choice, *, fetches: bool = True) -> None:
+def apply(client: Client, given: Choice, *, fetches: bool = True) -> None:
     """Give an empty collection the recipe that the options name; refuse if it has another."""
     from intarsia_gateway.forms.progress import ProgressBar
 
@@ -151,9 +151,7 @@ def apply(client: "Client", given: Choice, *, fetches: bool = True) -> None:
         client.set_recipe(recipe)
 
 
-def ready(
-    given: Choice, name: str, data: Path, descriptor: "Descriptor", bar: "Observer"
-) -> "Recipe":
+def ready(given: Choice, name: str, data: Path, descriptor: Descriptor, bar: Observer) -> Recipe:
     """A named recipe for work outside any collection, with its first model fetched."""
     from intarsia import recipes
 

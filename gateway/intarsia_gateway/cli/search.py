@@ -143,7 +143,7 @@ def search(
     sys.exit(code)
 
 
-def _folder(client: "Client", given: str) -> str:
+def _folder(client: Client, given: str) -> str:
     """A folder's absolute path; the real one, if it is named by a link that no source knows.
 
     A relative one that leads to none of the collection's pictures is part of a path.
@@ -160,7 +160,7 @@ def _folder(client: "Client", given: str) -> str:
     return real if client.catalog.list_images(any_there).images else given
 
 
-def _example(image: str | None, query: "Query") -> "Picture | None":
+def _example(image: str | None, query: Query) -> Picture | None:
     from intarsia.domain.ids import is_image_id
 
     if image == "-":
@@ -177,7 +177,7 @@ def _example(image: str | None, query: "Query") -> "Picture | None":
     return None
 
 
-def _row(hit: "Hit") -> tuple[str, ...]:
+def _row(hit: Hit) -> tuple[str, ...]:
     from intarsia_gateway.forms.facets import in_order
 
     reasons = []

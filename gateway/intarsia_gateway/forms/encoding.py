@@ -4,7 +4,7 @@ import base64
 import contextlib
 import io
 import json
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 from google.protobuf import json_format
@@ -13,8 +13,6 @@ from google.protobuf.message import Message
 from intarsia.errors import InvalidArgument
 from intarsia.v1.analysis_pb2 import LabelMap
 
-Parsed = TypeVar("Parsed", bound=Message)
-
 
 def to_json(message: Message, indent: bool = False) -> bytes:
     """Fields at their default are written too, so that `"indexing": false` is there to read."""
@@ -22,7 +20,7 @@ def to_json(message: Message, indent: bool = False) -> bytes:
     return orjson.dumps(fields, option=orjson.OPT_INDENT_2 if indent else None)
 
 
-def from_json(text: str, message: Parsed, field: str) -> Parsed:
+def from_json[Parsed: Message](text: str, message: Parsed, field: str) -> Parsed:
     """Fill a message from JSON; InvalidArgument says what does not fit."""
     try:
         if text.lstrip()[:1] != "{":

@@ -16,7 +16,7 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def print_json(message: "Message") -> None:
+def print_json(message: Message) -> None:
     from intarsia_gateway.forms.encoding import to_json
 
     click.echo(to_json(message, indent=True))
@@ -30,7 +30,7 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
         click.secho(line.rstrip(), bold=not number)
 
 
-def where(image: "Image") -> str:
+def where(image: Image) -> str:
     """An image's first address, and how many more it has."""
     first, more = next((at for at in image.locations if at.address), None), image.location_count - 1
     away = " (away)" if first and first.away else ""

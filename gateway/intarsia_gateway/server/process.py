@@ -59,7 +59,7 @@ class Process:
         if self._settings.probe_port:
             self._grpc.serve_probes(self._settings.probe_port)
 
-    def add_web(self, client: "Client") -> None:
+    def add_web(self, client: Client) -> None:
         from intarsia.workflows.local import absolute
         from intarsia.workflows.originals import Originals
         from intarsia_gateway.web.app import create_app

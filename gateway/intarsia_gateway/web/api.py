@@ -35,7 +35,7 @@ _SKIPPED_KINDS = {
 _FOREVER = {"Cache-Control": "private, max-age=31536000, immutable"}
 
 
-def run_query(call: Call, query: Query, example: "Picture | None" = None) -> SearchResponse:
+def run_query(call: Call, query: Query, example: Picture | None = None) -> SearchResponse:
     """Search on this caller's behalf."""
     restrict(query.filter, call.visitor)
     return call.visible(call.site.client.search(query, example))

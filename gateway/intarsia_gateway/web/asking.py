@@ -46,7 +46,7 @@ def uploaded(call: Call) -> ImageView | None:
                 s % 2 or not s for s in sizes
             ):
                 raise ValueError
-    except (ValueError, DecodeError):
+    except ValueError, DecodeError:
         raise InvalidArgument("analysis: is damaged; choose the picture again") from None
     return view
 

@@ -60,7 +60,7 @@ class Body:
             raise InvalidArgument("body: is not text; send a picture as the part `image`") from None
         except _MALFORMED as error:
             raise InvalidArgument(f"body: cannot be read: {error}") from None
-        except (TimeoutError, ConnectionError):
+        except TimeoutError, ConnectionError:
             raise InvalidArgument("body: stopped before its end") from None
 
     def close(self) -> None:

@@ -5,12 +5,9 @@ import contextlib
 import enum
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from intarsia.compute import cores
 from intarsia.rpc.admission import Admission
-
-Result = TypeVar("Result")
 
 _LIGHT_CAPACITY = 1024
 _BODIES_AT_ONCE = 256
@@ -43,7 +40,7 @@ class Lanes(contextlib.ExitStack):
             for load, (places, threads) in shapes.items()
         }
 
-    async def run(self, load: Load, work: Callable[[], Result]) -> Result:
+    async def run[Result](self, load: Load, work: Callable[[], Result]) -> Result:
         """Overloaded if the queue is full. Work that is cancelled while it waits never starts."""
         admission, threads = self._lanes[load]
         with admission.admit():

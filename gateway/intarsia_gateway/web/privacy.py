@@ -1,7 +1,7 @@
 """What a visitor to a public site may not see or ask."""
 
 from collections.abc import Collection
-from typing import IO, TypeVar
+from typing import IO
 
 from google.protobuf.message import Message
 from google.protobuf.struct_pb2 import Struct
@@ -12,13 +12,11 @@ from intarsia.imaging import formats
 from intarsia.imaging.decode import claimed_size
 from intarsia.v1.collection_pb2 import Filter, Location, Status, Visitor
 
-Cleaned = TypeVar("Cleaned", bound=Message)
-
 # A JPEG is decoded at a fraction of its size; the other formats take up to 20 bytes a pixel.
 _VISITOR_MEGAPIXELS, _VISITOR_JPEG_MEGAPIXELS = 25, 64
 
 
-def for_visitors(message: Cleaned, public: Collection[str]) -> Cleaned:
+def for_visitors[Cleaned: Message](message: Cleaned, public: Collection[str]) -> Cleaned:
     """Clear, in place and at any depth: where files lie, how to log in, and fields not public."""
     if isinstance(message, Status):
         message.ClearField("sources")

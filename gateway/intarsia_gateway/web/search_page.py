@@ -112,6 +112,6 @@ def _named(call: Call, query: Query) -> Named | None:
     narrowed.words = f"{query.filter.words} {words}".strip()
     try:
         reply = api.run_query(call, Query(filter=narrowed, limit=_NAMED_SHOWN))
-    except (InvalidArgument, PermissionDenied):
+    except InvalidArgument, PermissionDenied:
         return None  # Such as words without a letter; the search itself says what is wrong.
     return Named(narrowed.words, reply) if reply.hits else None

@@ -4,7 +4,7 @@ import enum
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import IO, TypeVar
+from typing import IO
 
 from aiohttp import web
 from google.protobuf.message import Message
@@ -21,8 +21,6 @@ from intarsia_gateway.web import origins
 from intarsia_gateway.web.lanes import Load
 from intarsia_gateway.web.privacy import for_visitors
 from intarsia_gateway.web.sessions import Sessions
-
-Shown = TypeVar("Shown", bound=Message)
 
 
 @dataclass
@@ -77,7 +75,7 @@ class Call:
     def field(self, name: str) -> str:
         return fields.last(self.fields, name)
 
-    def visible(self, message: Shown) -> Shown:
+    def visible[Shown: Message](self, message: Shown) -> Shown:
         """The message, less what this caller may not see."""
         return message if self.is_trusted else for_visitors(message, self.site.public_fields)
 
@@ -92,7 +90,6 @@ class Audience(enum.Enum):
 
 
 Handler = Callable[[Call], Message | web.StreamResponse]
-AnyHandler = TypeVar("AnyHandler", bound=Handler)
 
 
 @dataclass(frozen=True)
@@ -112,7 +109,7 @@ class Route:
 class Routes(list[Route]):
     """Collects routes from decorated handlers."""
 
-    def add(
+    def add[AnyHandler: Handler](
         self,
         route: str,
         audience: Audience,

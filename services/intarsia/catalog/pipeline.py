@@ -4,11 +4,8 @@ import contextvars
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Generic, TypeVar
 
 from intarsia.catalog.uploads import Upload
-
-Answer = TypeVar("Answer")
 
 _BATCH_FILES = 32
 _BATCH_BYTES = 8 * 2**20
@@ -17,7 +14,7 @@ _WAITING_BYTES = 4 * _BATCH_BYTES
 _UNREAD_ANSWERS = 100_000
 
 
-class Pipeline(Generic[Answer]):
+class Pipeline[Answer]:
     """One thread reads, `workers` process, and the caller's takes the answers. All are bounded."""
 
     def __init__(

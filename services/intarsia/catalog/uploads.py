@@ -60,7 +60,7 @@ class Upload:
             ) from None
         return None
 
-    def finish(self) -> "Upload":
+    def finish(self) -> Upload:
         """Work out the image's id, now that all of it is here."""
         if self.reindex:
             # Anything but the very original is set aside in favour of the thumbnail.

@@ -6,10 +6,6 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
-
-Share = TypeVar("Share")
-Result = TypeVar("Result")
 
 
 @functools.cache
@@ -26,7 +22,7 @@ def helpers(name: str) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(available(), name)
 
 
-def side_by_side(
+def side_by_side[Share, Result](
     name: str, work: Callable[[Share], Result], shares: Iterable[Share]
 ) -> list[Result]:
     """Do the first share on this thread, and the others on the helpers of that name."""

@@ -9,14 +9,12 @@ import logging
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, cast, get_args
+from typing import Annotated, Any, cast, get_args
 
 import numba
 import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _input(dtype: Any, dimensions: int) -> Any:
@@ -53,28 +51,30 @@ _OPTIONS = {
 }
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile, or load from the cache, now. The kernel runs without the GIL."""
     hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
     return _compiled(function, tuple(_SCALARS.get(hint) or get_args(hint)[1] for hint in hints))
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that only kernels can call, compiled for the types that they pass."""
     return _compiled(function, no_cpython_wrapper=True, cache=False, _nrt=True, forceinline=False)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper for inner loops. It makes no array, and so need not count references to any."""
     return _compiled(function, no_cpython_wrapper=True, cache=False, _nrt=False, forceinline=True)
 
 
-def generic(function: Function) -> Function:
+def generic[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile for whatever types the first calls bring."""
     return _compiled(function)
 
 
-def _compiled(function: Function, *signature: object, **options: object) -> Function:
+def _compiled[Function: Callable[..., Any]](
+    function: Function, *signature: object, **options: object
+) -> Function:
     # numba notices a change to a kernel's own file, but not to what it takes from another.
     function.__qualname__ += _sources_version()
     return cast(Function, numba.njit(*signature, **(_OPTIONS | options))(function))

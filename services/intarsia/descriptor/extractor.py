@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from intarsia.descriptor.models.library import Models
 from intarsia.domain import rasters
@@ -11,7 +11,6 @@ from intarsia.domain.fitted import Fitted
 from intarsia.domain.rasters import Raster
 from intarsia.v1 import analysis_pb2 as pb
 
-Result = TypeVar("Result")
 # By feature name: a vector for the whole image, or a row for each region, in natural units.
 Values = Mapping[str, Array]
 
@@ -47,7 +46,7 @@ class Inputs:
             self.known_lab[shape] = lab_planes(self.rgb, *shape)
         return self.known_lab[shape]
 
-    def once(self, measure: Callable[..., Result], *options: Hashable) -> Result:
+    def once[Result](self, measure: Callable[..., Result], *options: Hashable) -> Result:
         """`measure(rgb, *options)`."""
         if (key := (measure, *options)) not in self._results:
             self._results[key] = measure(self.rgb, *options)

@@ -92,7 +92,7 @@ class Layout:
         self._bytes_kept = np.flatnonzero(np.c_[self.whole.top > 0, self.whole.top > 255])
         self._subsets: dict[tuple[str, ...], Layout] = {tuple(self.extractors): self}
 
-    def subset(self, keys: Collection[str]) -> "Layout":
+    def subset(self, keys: Collection[str]) -> Layout:
         """The layout of only those extractors whose keys are given."""
         kept = tuple(key for key in self.extractors if key in keys)
         if kept not in self._subsets:

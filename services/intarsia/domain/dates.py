@@ -58,7 +58,7 @@ def span_of(text: str) -> tuple[datetime, datetime] | None:
         else:
             end = start.replace(year=year + 1)
         return start, end - timedelta(microseconds=1)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 

@@ -16,7 +16,7 @@ class RowStamp(NamedTuple):
     fields: str = ""
 
     @classmethod
-    def of(cls, stamp: str) -> "RowStamp":
+    def of(cls, stamp: str) -> RowStamp:
         return cls(*stamp.split(" ")[:3])
 
     def __str__(self) -> str:

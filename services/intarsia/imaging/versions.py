@@ -4,6 +4,7 @@ Local features propose how one lies on the other, and their aligned detail has t
 """
 
 import contextlib
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -52,27 +53,19 @@ class View:
     """A picture in grey, with its features once they are needed."""
 
     grey: Array
-    # Not `cached_property`, which before Python 3.12 lets only one thread work at a time.
-    _mirrored: "View | None" = None
-    _points: Points | None = None
 
     @classmethod
-    def of(cls, image: Image.Image) -> "View":
+    def of(cls, image: Image.Image) -> View:
         scale = max(1, _LEAST_SIDE / max(image.size))
         size = round(image.width * scale), round(image.height * scale)
         return cls(np.asarray(image.convert("L").resize(size, Image.Resampling.BICUBIC)))
 
-    @property
-    def mirrored(self) -> "View":
-        self._mirrored = self._mirrored or View(np.ascontiguousarray(self.grey[:, ::-1]))
-        return self._mirrored
+    @functools.cached_property
+    def mirrored(self) -> View:
+        return View(np.ascontiguousarray(self.grey[:, ::-1]))
 
-    @property
+    @functools.cached_property
     def points(self) -> Points:
-        self._points = self._points or self._found_points()
-        return self._points
-
-    def _found_points(self) -> Points:
         # A larger picture gets further levels, so that its smallest is as small.
         scale = max(self.grey.shape) / _LEAST_SIDE
         levels = _LEVELS + round(np.log(scale) / np.log(_LEVEL_STEP))

@@ -3,7 +3,7 @@
 import contextvars
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import grpc
 from google.protobuf.message import Message
@@ -12,9 +12,6 @@ from intarsia.domain import context
 from intarsia.errors import BY_CODE, IntarsiaError, Unavailable, require
 from intarsia.rpc.contracts import CONTRACTS, SLOW_CALLS, Access, Relayed, call_kind
 from intarsia.rpc.replicas import Replicas
-
-Request = TypeVar("Request", bound=Message)
-Reply = TypeVar("Reply", bound=Message)
 
 _CALL_SECONDS = 120
 _SLOW_CALL_SECONDS = 24 * 3600
@@ -42,24 +39,24 @@ class Remote:
     def close(self) -> None:
         self._replicas.close()
 
-    def _unary(
+    def _unary[Request: Message, Reply: Message](
         self, name: str, request: type[Request], reply: type[Reply]
     ) -> Callable[[Request], Reply]:
         call = self._caller(name, request, reply)
         return lambda message: next(call(message))
 
-    def _downstream(
+    def _downstream[Request: Message, Reply: Message](
         self, name: str, request: type[Request], reply: type[Reply]
     ) -> Callable[[Request], Iterator[Reply]]:
         return self._caller(name, request, reply)
 
-    def _upstream(
+    def _upstream[Request: Message, Reply: Message](
         self, name: str, request: type[Request], reply: type[Reply]
     ) -> Callable[[Iterable[Request]], Reply]:
         call = self._caller(name, request, reply)
         return lambda messages: next(call(messages))
 
-    def _caller(
+    def _caller[Request: Message, Reply: Message](
         self, name: str, request_type: type[Request], reply_type: type[Reply]
     ) -> Callable[[Request | Iterable[Request]], Iterator[Reply]]:
         method = self._methods[name]

@@ -1,7 +1,7 @@
 """Follows page tokens to the end."""
 
 from collections.abc import Callable, Iterator
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 
 class _Request(Protocol):
@@ -12,11 +12,9 @@ class _Page(Protocol):
     next_page_token: str
 
 
-Request = TypeVar("Request", bound=_Request)
-Page = TypeVar("Page", bound=_Page)
-
-
-def pages(call: Callable[[Request], Page], request: Request) -> Iterator[Page]:
+def pages[Request: _Request, Page: _Page](
+    call: Callable[[Request], Page], request: Request
+) -> Iterator[Page]:
     """Every page of a paged call."""
     while True:
         page = call(request)

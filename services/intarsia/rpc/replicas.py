@@ -6,14 +6,12 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from intarsia.rpc.contracts import RETRY_TRAILER, Access
-
-Reply = TypeVar("Reply")
 
 _ATTEMPTS, _FIRST_PAUSE, _HEALTH_TRIES = 5, 0.05, 4
 _SHUNNED_SECONDS = 2
@@ -65,7 +63,7 @@ class Replicas:
         ]
         self._turns, self._budget = itertools.count(), float(_BUDGET)
 
-    def repeating(self, call: Callable[[grpc.Channel], Reply]) -> Reply:
+    def repeating[Reply](self, call: Callable[[grpc.Channel], Reply]) -> Reply:
         """A call that got no answer goes to the next replica. One that failed there does, once."""
         self._budget = min(_BUDGET, self._budget + _EARNED_BY_A_CALL)
         has_failed = False

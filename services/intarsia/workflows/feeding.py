@@ -108,7 +108,7 @@ def feed(catalog: Catalog, files: Iterable[File]) -> Iterator[tuple[File, IndexR
                 pauses = iter(_PAUSES)
                 yield outbox.unanswered.pop(response.key), response
             return
-        except (Unavailable, Overloaded):
+        except Unavailable, Overloaded:
             if (pause := next(pauses, None)) is None:
                 raise
             time.sleep(pause)

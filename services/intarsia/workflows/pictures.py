@@ -38,7 +38,7 @@ def opened(picture: Picture) -> contextlib.AbstractContextManager[IO[bytes]]:
     return _encoded(_image_of(picture))
 
 
-def _image_of(given: object) -> "Image.Image":
+def _image_of(given: object) -> Image.Image:
     import numpy as np
 
     from intarsia.imaging.readers.frame import picture_of
@@ -54,7 +54,7 @@ def _image_of(given: object) -> "Image.Image":
     return picture_of(samples, _MODES[samples.shape[2]])
 
 
-def _encoded(image: "Image.Image") -> IO[bytes]:
+def _encoded(image: Image.Image) -> IO[bytes]:
     """Without loss or compression, and with the profile and the orientation."""
     from PIL import ImageOps
 

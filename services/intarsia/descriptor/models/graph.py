@@ -23,12 +23,12 @@ class Affine(NamedTuple):
     bias: Array
 
     @classmethod
-    def of(cls, tensors: Mapping[str, Array], *names: str) -> "Affine":
+    def of(cls, tensors: Mapping[str, Array], *names: str) -> Affine:
         """The named layers as one, their outputs side by side."""
         parts = ("weight", "bias")
         return cls(*(np.concatenate([tensors[f"{n}.{part}"] for n in names]) for part in parts))
 
-    def scaled(self, gains: Array) -> "Affine":
+    def scaled(self, gains: Array) -> Affine:
         """The layer, followed by a gain on each output."""
         return Affine(self.weight * gains[:, None], self.bias * gains)
 

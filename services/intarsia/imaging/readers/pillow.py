@@ -37,7 +37,7 @@ def read(reading: Reading) -> Frame:
     reading.reserve(width, height, width * height)
     try:
         return _read(reading)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return _read(reading._replace(file=mending.png_without_bad_text(reading.file)))
 
 

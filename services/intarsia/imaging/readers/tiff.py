@@ -41,7 +41,7 @@ def read(reading: Reading) -> Frame:
             if bits != 16 or not _is_dim(frame.image):
                 return frame
             del frame
-    except (BadImage, MemoryError):
+    except BadImage, MemoryError:
         raise
     except Exception:  # Pillow has a dozen ways to say that it cannot.
         pass

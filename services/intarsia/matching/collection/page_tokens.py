@@ -29,7 +29,7 @@ def token_for(position: bytes) -> str:
 def position_in(token: str) -> bytes:
     try:
         return base64.b64decode(token, b"-_", validate=True)
-    except (binascii.Error, ValueError):
+    except binascii.Error, ValueError:
         raise InvalidArgument(_WRONG) from None
 
 
@@ -46,7 +46,7 @@ def image_in(token: str) -> Image | None:
     try:
         image = Image.FromString(position_in(token))
         facts.numbers_of(image)
-    except (DecodeError, ValueError):
+    except DecodeError, ValueError:
         raise InvalidArgument(_WRONG) from None
     if not is_image_id(image.id):
         raise InvalidArgument(_WRONG)

@@ -132,7 +132,7 @@ def thumbnail_in(jpeg: bytes) -> Pillow.Image | None:
     """Not yet decoded. None for one that is damaged, or is a large picture in disguise."""
     try:
         image = Pillow.open(io.BytesIO(jpeg), formats=["JPEG"])
-    except (OSError, Pillow.DecompressionBombError):
+    except OSError, Pillow.DecompressionBombError:
         return None
     return image if max(image.size) <= MAX_WIRE_SIDE else None
 

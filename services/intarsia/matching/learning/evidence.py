@@ -27,7 +27,7 @@ class Pictures:
     starts: Array
 
     @classmethod
-    def of(cls, layout: Layout, parts: dict[str, Parts]) -> "Pictures":
+    def of(cls, layout: Layout, parts: dict[str, Parts]) -> Pictures:
         name, rows = layout.text_feature, [layout.rows_in(own) for own in parts.values()]
         words = layout.whole.values_of(name, [layout.whole_in(p, name) for p in parts.values()])
         every = np.concatenate([np.empty((0, layout.regions.width), np.uint8), *rows])

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from intarsia.matching.ranking.blocks import BLOCK, copy_columns, place_rows
 from intarsia.matching.ranking.costs import ban_depth
 from intarsia.matching.ranking.plan import Plan, Term
 from intarsia.matching.ranking.scan import Probes, all_costs, best_images
-
-Result = TypeVar("Result")
 
 RANKED_DIGITS = 16
 # Below this many codes, handing part of a scan to another thread costs more than it saves.
@@ -99,7 +97,9 @@ def rank(
     costs, slots, regions = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     found = np.flatnonzero(slots >= 0)
     best = found[np.lexsort((id_ranks[slots[found]], costs[found]))[:count]]
-    return list(map(Ranked, slots[best].tolist(), costs[best].tolist(), regions[best].tolist()))
+    return list(
+        map(Ranked, slots[best].tolist(), costs[best].tolist(), regions[best].tolist(), strict=True)
+    )
 
 
 def rank_parts(plan: Plan, ids: Sequence[str], parts: Sequence[Parts], count: int) -> list[Ranked]:
@@ -129,7 +129,9 @@ def costs_of(term: Term, rows: Rows, priors: Array) -> Array:
     return costs
 
 
-def _in_shares(scan: Callable[..., Result], term: Term, rows: Rows, *rest: object) -> list[Result]:
+def _in_shares[Result](
+    scan: Callable[..., Result], term: Term, rows: Rows, *rest: object
+) -> list[Result]:
     """Run a kernel on the whole table, a span for each core that is worth using."""
     blocks, owners, end = rows
     probes = Probes(term.probes, term.weights, term.importance, term.match_any, term.slack)

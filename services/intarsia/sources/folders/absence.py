@@ -34,7 +34,7 @@ def state_of(path: bytes) -> str:
     """What is wrong with a bare path."""
     try:
         os.scandir(path).close()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return "is missing"
     except OSError as error:
         return f"cannot be read: {error.strerror}"

@@ -120,7 +120,7 @@ def _resembles(catalog: Catalog, image_id: str, path: bytes) -> bool:
         view = catalog.get_image(GetImageRequest(id=image_id, thumbnail=True))
         with open_regular(path)[0] as file:
             pictures = decode(io.BytesIO(view.analysis.thumbnail)), decode(file)
-    except (IntarsiaError, OSError):
+    except IntarsiaError, OSError:
         return False
     greys = [np.asarray(p.working.convert("F").resize((_GLANCE_SIDE,) * 2)) for p in pictures]
     then, now = (grey - grey.mean() for grey in greys)

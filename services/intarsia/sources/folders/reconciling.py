@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
 
 from intarsia.domain import stamps
 from intarsia.domain.locations import is_within, joined, lineage, relative, shown
@@ -21,7 +20,6 @@ from intarsia.workflows.local import is_local, scope_in
 
 # By path: the stamp, and the image id unless the file was skipped.
 Known = dict[bytes, tuple[str, str]]
-Part = TypeVar("Part", Mount, Away)
 
 
 class Reconciliation:
@@ -237,5 +235,5 @@ class Reconciliation:
             self._roots.save(source, sorted({*root.scopes, *root.bare, *above}))
 
 
-def _by_path(parts: Iterable[Part]) -> Mapping[bytes, Part]:
+def _by_path[Part: (Mount, Away)](parts: Iterable[Part]) -> Mapping[bytes, Part]:
     return {part.path: part for part in parts}

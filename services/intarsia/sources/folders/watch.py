@@ -89,7 +89,7 @@ class Watch:
 
     def _watch(
         self, folders: list[bytes], recursive: bool, timeout_ms: int = 200
-    ) -> Generator[set[tuple[watchfiles.Change, str]], None, None]:
+    ) -> Generator[set[tuple[watchfiles.Change, str]]]:
         return watchfiles.watch(
             *map(os.fsdecode, folders),
             watch_filter=None,

@@ -84,7 +84,7 @@ def _json_rows(text: str, rules: TableRules) -> Iterator[Row]:
             try:
                 given = orjson.loads(record)
                 values = {_name_of(key): value for key, value in given.items()}
-            except (ValueError, AttributeError):
+            except ValueError, AttributeError:
                 yield Row(line, problem="is no JSON object")
                 continue
             item_id = values.pop(_name_of(rules.id_column), None)

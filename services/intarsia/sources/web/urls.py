@@ -40,7 +40,7 @@ def absolute(reference: str, base: URL | None = None, encoding: str = "utf-8") -
         origin = URL(str(url.origin()))
         path = origin.join(URL.build(path=url.raw_path, encoded=True)).raw_path
         query = f"?{url.raw_query_string}" if url.raw_query_string else ""
-    except (ValueError, UnicodeError):
+    except ValueError, UnicodeError:
         return None
     text = f"{origin}{path}{query}"
     return URL(text, encoded=True) if len(text) <= _MAX_LENGTH else None

@@ -44,7 +44,7 @@ class Cluster:
                     raise ValueError
                 host = f"[{url.hostname}]" if ":" in url.hostname else url.hostname
                 hosts.append(f"{url.scheme}://{host}:{port}{url.path.rstrip('/')}")
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             # The URL is not repeated, since it may hold a password.
             raise InvalidArgument("--elasticsearch: must be like http://localhost:9200") from None
         is_secure = all(host.startswith("https") for host in hosts)

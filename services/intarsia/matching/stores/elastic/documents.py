@@ -70,7 +70,7 @@ class Document:
     parts: dict[str, bytes] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, source: Json) -> "Document":
+    def of(cls, source: Json) -> Document:
         # Messages that follow each other are read as one.
         image = Image.FromString(
             decoded(source["image"]) + decoded(source.get("more_locations", ""))

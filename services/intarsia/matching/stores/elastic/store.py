@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Sequence
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate
 
 from intarsia.domain import context
 from intarsia.domain.codes import Layout
@@ -25,19 +25,16 @@ from intarsia.matching.stores.elastic.writing import ImageWriter, unless_changed
 from intarsia.matching.stores.facts import Conditions
 from intarsia.v1.matching_pb2 import Recipes
 
-Given = ParamSpec("Given")
-Answer = TypeVar("Answer")
-
 _BATCH = 200
 
 
-def _of_any_format(
+def _of_any_format[**Given, Answer](
     call: Callable[Concatenate[Reader, Given], Answer],
-) -> Callable[Concatenate["ElasticStore", Given], Answer]:
+) -> Callable[Concatenate[ElasticStore, Given], Answer]:
     """A call that the old indices answer while they are being migrated."""
 
     @functools.wraps(call)
-    def method(store: "ElasticStore", /, *args: Given.args, **named: Given.kwargs) -> Answer:
+    def method(store: ElasticStore, /, *args: Given.args, **named: Given.kwargs) -> Answer:
         if old := store._old_reader():
             try:
                 return call(old, *args, **named)
@@ -51,9 +48,9 @@ def _of_any_format(
     return method
 
 
-def _once_migrated(
+def _once_migrated[**Given, Answer](
     call: Callable[Concatenate[Reader, Given], Answer],
-) -> Callable[Concatenate["ElasticStore", Given], Answer]:
+) -> Callable[Concatenate[ElasticStore, Given], Answer]:
     return lambda store, /, *args, **named: call(store._reader, *args, **named)
 
 

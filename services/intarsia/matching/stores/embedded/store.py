@@ -302,7 +302,7 @@ class EmbeddedStore:
             return selecting.among(self._current_sieve().meeting(db, conditions))
         return selecting.where(conditions)
 
-    def _mirror_for(self, layout: Layout, db: sqlite3.Connection) -> "Mirror":
+    def _mirror_for(self, layout: Layout, db: sqlite3.Connection) -> Mirror:
         from intarsia.matching.stores.embedded.mirror import Mirror
 
         # A recipe that comes back has the same keys, but its codes were made anew.
@@ -312,7 +312,7 @@ class EmbeddedStore:
                 self._mirror = switches, Mirror(layout, db)
             return self._mirror[1]
 
-    def _current_sieve(self) -> "Sieve":
+    def _current_sieve(self) -> Sieve:
         from intarsia.matching.stores.embedded.sieve import Sieve
 
         with self._lock:
