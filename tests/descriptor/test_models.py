@@ -32,7 +32,8 @@ def weights(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def empty_caches(monkeypatch, tmp_path):
     monkeypatch.delenv("INTARSIA_MODEL")
-    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    for name in ("HF_HUB_OFFLINE", "HF_HUB_ETAG_TIMEOUT"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
