@@ -58,6 +58,7 @@ def _column(bench: Bench, size: int, model: bool, separate: bool):
             Deployment("--data", store, separate=separate) as running,
             Client.connect(running.wait_for().grpc) as client,
         ):
+            client.put_item("priced", bench.examples[-1], {"price": 1})
             return {
                 "an upload, with no server": (alone,),
                 **dict(_searching(bench, running, client, model)),

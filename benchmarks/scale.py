@@ -1,5 +1,6 @@
 """The embedded store with the default recipe, on unjittered crops and on the largest size."""
 
+import os
 import shutil
 import statistics
 import subprocess
@@ -30,6 +31,8 @@ def embedded(bench: Bench):
         flat = _faiss_ms(folder)
         with bench.scratch() as scratch:
             copy = shutil.copytree(folder, scratch / "store")
+            # Or the start would be timed while the copy is still being written.
+            os.sync()
             for name, *figures in _served(bench, copy, kinds, recalls, flat):
                 yield f"{size:,} pictures: {name}", *figures
 

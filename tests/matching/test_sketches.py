@@ -180,3 +180,18 @@ def test_a_listing_by_the_sieve_is_that_by_sql(large, monkeypatch, few, order):
         by_sql = store.listing(narrow, order, None, 60)
         assert store.count_meeting(narrow) > len(by_sql) == 60
         assert store.listing(narrow, order, by_sql[29], 30) == by_sql[30:]
+
+
+def test_the_shortest_listing_reads_no_more_than_a_longer_one(small):
+    small.add(3 * BATCH)
+    small.sql('UPDATE images SET "indexed" = number, taken = number')
+
+    def steps(order, count):
+        taken = []
+        with small.store._database.reading() as db:
+            db.set_progress_handler(lambda: taken.append(1), 10)
+        assert len(small.store.listing(Conditions(), order, None, count)) == count
+        return len(taken)
+
+    for order in ("-indexed", "indexed", "-taken", "taken"):
+        assert steps(order, 2) < steps(order, 10)

@@ -71,6 +71,8 @@ class StoreFile(contextlib.ExitStack):
             cached_statements=32,
             uri=True,
         )
+        # Or plans depend on bound values, and a small LIMIT has SQLite sort a whole table.
+        db.setconfig(sqlite3.SQLITE_DBCONFIG_ENABLE_QPSG)
         if self._is_unshared():
             db.execute("PRAGMA locking_mode = EXCLUSIVE")
         if self._scratch:
