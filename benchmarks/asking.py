@@ -8,7 +8,7 @@ from unittest import mock
 
 import numpy as np
 
-from bench import Bench, seconds
+from bench import Bench, Deployment, median, seconds
 from intarsia.client import Client, Filter, Mark, Query, QueryRegion, thing, where
 from intarsia.matching.stores.embedded import mirror
 
@@ -83,3 +83,9 @@ def recall(right: Sequence[set[str]], found: Sequence[set[str]]) -> float:
 
 def median_ms(client: Client, asked: Sequence[Query]) -> float:
     return 1000 * statistics.median(seconds(lambda q=q: client.search(q)) for q in asked)
+
+
+def page_ms(running: Deployment, client: Client, asked: Sequence[Query]) -> float:
+    """The whole search page, for the middle region of each query's first hit."""
+    paths = [f"/search?image={client.search(query).hits[0].image.id}&at=0.5,0.5" for query in asked]
+    return median(lambda path: running.http.call("GET", path), paths)

@@ -112,6 +112,8 @@ def _measured(raw: Elasticsearch, settings: ElasticSettings, kinds, right, earli
             ratios += f"; {own / earlier[name]:.2f}× the size before" if name in earlier else ""
             earlier[name] = own
             yield name, f"{own:.1f} ms", ratios, f"{recall:.3f}"
+        page = asking.page_ms(running, client, kinds[asking.WHOLE])
+        yield "the page for a region", f"{page:.1f} ms", f"{page / region:.2f}× one region", ""
 
 
 def _stats(raw: Elasticsearch, index: str):

@@ -75,7 +75,6 @@ def _indexing(bench: Bench, siglip: BarePass):
             # So that no timed run downloads, prepares a graph or compiles.
             command("index", bench.some_photos(1), *options, "--data", data)
         baselines, alone, paired = [siglip.milliseconds(6)], [], []
-        # Only the default has targets to meet, so only it is repeated.
         for _ in range(1 if options else bench.rounds):
             alone.append(further(bench, few, many, options, cores=1))
             baselines.append(siglip.milliseconds(6))

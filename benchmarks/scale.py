@@ -56,6 +56,13 @@ def _served(bench: Bench, folder, kinds, recalls, flat):
                 else:
                     ratio = f"{own / taken[REGION]:.2f}× one region"
                 yield name, f"{own:.1f} ms", ratio, f"{recalls[name]:.3f}"
+            page = asking.page_ms(running, client, kinds[WHOLE])
+            yield (
+                "the page for a region",
+                f"{page:.1f} ms",
+                f"{page / taken[REGION]:.2f}× one region",
+                "",
+            )
             yield from _while_indexing(bench, running, client, kinds)
         yield "peak memory of `serve`", f"{running.memory()['serve']:.0f} MB", "", ""
 
