@@ -7,6 +7,7 @@ import secrets
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 from collections import Counter
@@ -406,3 +407,19 @@ def test_at_five_times_its_capacity_it_refuses_stays_flat_and_recovers():
         assert set(outcomes) == {200, 429, "OK", "RESOURCE_EXHAUSTED"}
         assert sizes[2] < 1.1 * sizes[0]
         assert http(f"{suite.gateway.url}/api/v1/search", image=picture).status == 200
+
+
+@slow
+@pytest.mark.parametrize(
+    "start",
+    [
+        "import intarsia.imaging.sums",
+        "from intarsia.segmentation.outlines import *; trace(np.ones((9, 9), 'u1'), 1)",
+        "from intarsia.matching.duplicates.proposing import scipy; scipy.spatial",
+        "from intarsia.imaging.color import hex_to_lab; hex_to_lab('#102030')",
+    ],
+)
+def test_no_thread_enters_scipy_where_another_could_deadlock_with_it(start):
+    listen = "import sys; sys.addaudithook(lambda e, a: e == 'import' and print(a[0]))"
+    names = subprocess.check_output([sys.executable, "-c", f"{listen}\n{start}"], text=True).split()
+    assert "cython" not in next(name for name in names if name.startswith("scipy.linalg"))

@@ -153,6 +153,9 @@ class Process:
                 fault = ""
             except IntarsiaError as error:
                 fault = str(error)
+            except Exception as error:
+                # If this thread ended, the process would be alive and never ready.
+                fault = repr(error)
             if fault and fault != last_fault:
                 _log.warning("Not ready: %s", fault)
             self._set_ready(not fault and not self._stopping.is_set())

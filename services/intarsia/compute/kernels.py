@@ -16,6 +16,8 @@ import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
 
+import intarsia.compute.science  # noqa: F401
+
 
 def _input(dtype: Any, dimensions: int) -> Any:
     return numba.types.Array(dtype, dimensions, "C", readonly=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
+from intarsia.compute.science import scipy
 from intarsia.domain import rasters
 from intarsia.domain.features import Array
 from intarsia.domain.limits import MAX_PAGE
@@ -38,9 +38,9 @@ def targets_in(masks: Mapping[Path, Path], skipped: Collection[int]) -> Iterator
         height, width = mask.shape
         for number in np.flatnonzero(np.bincount(mask.ravel()) >= ASKED_SHARE * mask.size).tolist():
             if number and number not in skipped:
-                depth = ndimage.distance_transform_edt(np.pad(mask == number, 1))[1:-1, 1:-1]
+                depth = scipy.ndimage.distance_transform_edt(np.pad(mask == number, 1))[1:-1, 1:-1]
                 y, x = divmod(int(depth.argmax()), width)
-                ((rows, columns),) = ndimage.find_objects((mask == number).astype(np.uint8))
+                ((rows, columns),) = scipy.ndimage.find_objects((mask == number).astype(np.uint8))
                 x0, x1 = columns.start / width, columns.stop / width
                 box = Box(x0=x0, y0=rows.start / height, x1=x1, y1=rows.stop / height)
                 yield Target(picture, number, Point(x=(x + 0.5) / width, y=(y + 0.5) / height), box)
@@ -93,7 +93,7 @@ class Pointing:
             self.ids[target.picture], self._masks_by_picture[target.picture]
         )
         at = int(target.at.y * mask.shape[0]), int(target.at.x * mask.shape[1])
-        patches, _ = ndimage.label(mask == target.number)
+        patches, _ = scipy.ndimage.label(mask == target.number)
         patch, region = patches == patches[at], (labels == labels[at]) & (mask > 0)
         return float((patch & region).sum() / (patch | region).sum())
 

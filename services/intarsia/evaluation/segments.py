@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 
+from intarsia.compute.science import scipy
 from intarsia.domain.features import Array
 from intarsia.domain.rasters import resampled
 from intarsia.errors import InvalidArgument, require
@@ -24,7 +24,9 @@ def read_mask(path: Path) -> Array:
 def scaled_labels(labels: Array, shape: tuple[int, ...]) -> Array:
     """A label map at another size, with pixels in no region given to the nearest one."""
     if not labels.all():
-        labels = labels[tuple(ndimage.distance_transform_edt(labels == 0, return_indices=True)[1])]
+        labels = labels[
+            tuple(scipy.ndimage.distance_transform_edt(labels == 0, return_indices=True)[1])
+        ]
     return resampled(labels, shape)
 
 

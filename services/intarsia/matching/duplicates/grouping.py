@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from scipy.cluster.hierarchy import DisjointSet
-
+from intarsia.compute.science import scipy
 from intarsia.v1.collection_pb2 import Image
 from intarsia.v1.matching_pb2 import Verdict
 
@@ -22,7 +21,7 @@ class Group(NamedTuple):
 
 def clusters(pairs: Iterable[tuple[str, str]]) -> list[dict[str, set[str]]]:
     """Each connected set of images, as the neighbours of each."""
-    neighbours, sets = defaultdict(set), DisjointSet()
+    neighbours, sets = defaultdict(set), scipy.cluster.hierarchy.DisjointSet()
     for pair in pairs:
         for one, other in (pair, pair[::-1]):
             sets.add(one)

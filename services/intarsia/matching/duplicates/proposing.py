@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image as Pillow
-from scipy.fft import dctn
-from scipy.spatial import KDTree
 
 from intarsia.compute import cores
+from intarsia.compute.science import scipy
 from intarsia.domain import dates
 from intarsia.domain.batches import batched
 from intarsia.domain.features import SIGNATURE_SIDE, Array
@@ -51,7 +50,7 @@ def near_pairs(signatures: Array, asked: Array) -> Array:
     Pairs that share a row mostly lie close together.
     """
     keys = np.concatenate(list(map(_invariants, _batches(signatures, 50_000))))
-    tree = KDTree(keys, balanced_tree=False)
+    tree = scipy.spatial.KDTree(keys, balanced_tree=False)
     # In the tree's own order, each query finds its nodes in the cache. Copies differ little at low
     # frequencies, so the search need only be sure of half the tolerance, which is what eps says.
     rows = tree.indices[asked[tree.indices]]
@@ -158,7 +157,7 @@ def _batches(rows: Array, size: int) -> list[Array]:
 
 def _invariants(cells: Array) -> Array:
     """Two pictures are never further apart in these than their signatures in any orientation."""
-    spectrum = dctn(cells, axes=(1, 2), norm="ortho")[:, :_FREQUENCIES, :_FREQUENCIES]
+    spectrum = scipy.fft.dctn(cells, axes=(1, 2), norm="ortho")[:, :_FREQUENCIES, :_FREQUENCIES]
     low = np.abs(spectrum) / SIGNATURE_SIDE
     rows, columns = np.triu_indices(_FREQUENCIES, 1)
     upper, lower = low[:, rows, columns], low[:, columns, rows]
