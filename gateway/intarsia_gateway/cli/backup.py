@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, cast
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
@@ -81,6 +81,6 @@ def import_(file: IO[bytes], connection: Connection) -> None:
 
 
 def _counting(file: IO[bytes], method: str, activity: str) -> Any:
-    from tqdm import tqdm
+    from intarsia_gateway.forms.progress import bars
 
-    return tqdm.wrapattr(file, cast(Any, method), desc=activity, disable=None, leave=False)
+    return bars().wrapattr(file, method, desc=activity, disable=None, leave=False)

@@ -40,8 +40,6 @@ def segment(
     Writes STEM.labels.png, whose grey values are region numbers (0 is in no region), and
     STEM.overlay.png, the picture with its regions outlined and numbered.
     """
-    from tqdm import tqdm
-
     from intarsia import recipes
     from intarsia.catalog.analysis import Analyser
     from intarsia.catalog.regions import regions_of
@@ -51,7 +49,7 @@ def segment(
     from intarsia.wiring import Services
     from intarsia_gateway.forms.drawing import overlay
     from intarsia_gateway.forms.encoding import label_png
-    from intarsia_gateway.forms.progress import ProgressBar
+    from intarsia_gateway.forms.progress import ProgressBar, bars
 
     images = tuple(dict.fromkeys(images))
     stem, uses = Counter(image.stem for image in images).most_common(1)[0]
@@ -69,12 +67,12 @@ def segment(
     out.mkdir(parents=True, exist_ok=True)
     chosen, failed = recipes.completed(chosen), 0
     analyser = Analyser(services.segmentation, services.descriptor)
-    for path in tqdm(images, "Segmenting", unit=" files", disable=None, leave=False):
+    for path in bars()(images, "Segmenting", unit=" files", disable=None, leave=False):
         try:
             with path.open("rb") as file:
                 picture = decode(file, path.name)
         except (BadImage, OSError) as problem:
-            tqdm.write(printable(f"failed: {path}: {problem}"), sys.stderr)
+            bars().write(printable(f"failed: {path}: {problem}"), sys.stderr)
             failed += 1
             continue
         (found,) = analyser.analyse([picture], chosen, with_thumbnails=False)
@@ -82,5 +80,5 @@ def segment(
         (out / f"{path.stem}.labels.png").write_bytes(label_png(found.label_map))
         drawn = overlay(picture.working, outlines)
         drawn.save(out / f"{path.stem}.overlay.png", compress_level=1)
-        tqdm.write(printable(f"{path}: {len(outlines)} regions"))
+        bars().write(printable(f"{path}: {len(outlines)} regions"))
     sys.exit(1 if failed else 0)

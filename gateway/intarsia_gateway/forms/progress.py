@@ -1,5 +1,6 @@
 """A progress bar that names each file that is skipped, and the report that follows it."""
 
+import functools
 import sys
 import threading
 from typing import Any, Self
@@ -96,13 +97,19 @@ def print_report(report: Report) -> int:
     return 1 if report.failed or report.warnings else 0
 
 
-def _say(line: str) -> None:
+@functools.cache
+def bars() -> Any:
+    """`tqdm`. A run with nothing to do is spared its 30 ms."""
     from tqdm import tqdm
 
-    tqdm.write(line, sys.stderr)
+    # Its own lock would start a process of multiprocessing's, which complains if we are killed.
+    tqdm.set_lock(threading.RLock())
+    return tqdm
+
+
+def _say(line: str) -> None:
+    bars().write(line, sys.stderr)
 
 
 def _bar(activity: str, total: int, unit: str) -> Any:
-    from tqdm import tqdm  # A run with nothing to do is spared its 30 ms.
-
-    return tqdm(desc=activity, total=total, unit=f" {unit}", disable=None, leave=False)
+    return bars()(desc=activity, total=total, unit=f" {unit}", disable=None, leave=False)

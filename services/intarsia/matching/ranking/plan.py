@@ -109,7 +109,7 @@ def text_term(codes: Array, layout: Layout, share: float) -> Term:
 
 def whole_term(name: str, codes: Array, layout: Layout, share: float) -> Term:
     weights = layout.whole.unit[None, layout.whole.slices[name]] ** 2
-    return Term(name, _floats([codes]), _floats(weights), np.array([share]))
+    return Term(name, _floats([codes]), _floats(weights), np.array([share], float))
 
 
 def _floats(values: Array | list[Array]) -> Array:
