@@ -5,6 +5,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 
@@ -48,7 +49,12 @@ def small_files(bench: Bench):
     yield "rate on two cores", f"{1000 / wall:.0f} a second", f"{alone / wall:.2f}× one core's"
     rates = []
     for separate in (False, True):
-        with bench.scratch() as data, Deployment("--data", data, separate=separate) as running:
+        with (
+            bench.scratch() as data,
+            # Or the server would load the models for its empty collection.
+            mock.patch.dict(os.environ, INTARSIA_MODEL="none"),
+            Deployment("--data", data, separate=separate) as running,
+        ):
             used = command("index", many, *NO_MODEL, "--server", running.wait_for().grpc)
             rates.append(1000 * COPIES / used.wall_seconds)
             memory = running.memory()

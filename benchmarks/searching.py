@@ -15,6 +15,7 @@ from generate import opened
 from intarsia import recipes
 from intarsia.client import Client, Query, at
 from intarsia.domain.codes import REGIONS, layout_of
+from intarsia.domain.features import facet_of
 
 LAYOUT = layout_of(recipes.named(model="none"))
 BTC = "btc:kekre-luv:4"
@@ -39,7 +40,9 @@ def region_recall(folder, client, views):
     rows, starts = np.concatenate(codes), np.cumsum([0, *map(len, codes[:-1])])
     for view in views:
         weights = dict(zip(SKEWED, random.permutation([0, 0.1, 1, 4]).tolist(), strict=True))
-        factors = np.concatenate([[weights[s.facet]] * s.width for s in columns.specs.values()])
+        factors = np.concatenate(
+            [[weights[facet_of(n)]] * s.width for n, s in columns.specs.items()]
+        )
         probe = LAYOUT.region_codes(LAYOUT.pack(view.analysis.description, ""))[0].astype(
             np.float32
         )
