@@ -6,6 +6,9 @@
 Every method raises the errors of `intarsia.errors`.
 """
 
+# Or `inspect.signature` fails on the types that are imported only for checking.
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import functools
